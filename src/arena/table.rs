@@ -1,0 +1,269 @@
+//! One match behind its lock, with those who follow it. The caller's own task runs it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use slab::Slab;
+
+use super::{Arena, Pending};
+use crate::bell::{self, Bell};
+use crate::commitment::Salt;
+use crate::computer::Computer;
+use crate::game::{Entrant, Game, Move, Step, Time, View};
+use crate::ids::{MatchId, PlayerId};
+use crate::refusal::{Refusal, Result};
+use crate::seat::Seat;
+use crate::store::Position;
+use crate::store::format::Fact;
+
+pub struct Table {
+    pub id: MatchId,
+    /// `None` for a match from the archive, which can no longer change.
+    arena: Option<Arc<Arena>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Shared only once it has ended.
+    game: Arc<Game>,
+    /// The batch with this match's latest fact.
+    ticket: Position,
+    /// When the arena next looks at the clock. A deadline that moves later leaves this alone.
+    alarm: Time,
+    computer: Option<Computer>,
+    heap_bytes: usize,
+    followers: Slab<Option<Bell>>,
+    spectators: usize,
+}
+
+impl Table {
+    pub fn archived(game: Game) -> Arc<Self> {
+        Self::new(None, game)
+    }
+
+    pub(super) fn new(arena: Option<Arc<Arena>>, game: Game) -> Arc<Self> {
+        let (id, alarm) = (game.header().id, game.deadline().unwrap_or_default());
+        let (game, followers) = (Arc::new(game), Slab::new());
+        let state = State { game, ticket: 0, alarm, computer: None, heap_bytes: 0, followers, spectators: 0 };
+        Arc::new(Self { id, arena, state: Mutex::new(state) })
+    }
+
+    pub fn read<T>(&self, viewer: Option<PlayerId>, render: impl FnOnce(View<'_>) -> T) -> Pending<T> {
+        let state = self.state.lock();
+        self.pending(&state, render(state.game.view(viewer, self.now())))
+    }
+
+    /// Looks at a match to decide what to do next. Nothing seen here may be told to a client.
+    pub fn peek<T>(&self, look: impl FnOnce(&Game) -> T) -> T {
+        look(&self.state.lock().game)
+    }
+
+    pub fn submit<T>(
+        &self,
+        player: PlayerId,
+        round: u32,
+        sent: Move,
+        render: impl FnOnce(View<'_>) -> T,
+    ) -> Pending<Result<T>> {
+        self.act(player, |game| game.judge_move(player, round, sent), render)
+    }
+
+    pub fn resign<T>(&self, player: PlayerId, render: impl FnOnce(View<'_>) -> T) -> Pending<Result<T>> {
+        let time = self.arena.as_ref().map_or(0, |arena| (arena.world.wall_time)());
+        self.act(player, |game| Ok(game.judge_resignation(player)?.map(|ending| Step::End(ending, time))), render)
+    }
+
+    /// Gives `Ok` at once, since a follower waits for the commit anyway.
+    pub fn accept(&self, entrant: &Entrant) -> Result<(), Pending<Refusal>> {
+        self.act(entrant.player.id, |game| game.judge_acceptance(entrant), |_| ()).refusal().map_or(Ok(()), Err)
+    }
+
+    pub fn follow(self: Arc<Self>, viewer: Option<PlayerId>) -> Result<Follower> {
+        let mut state = self.state.lock();
+        let spectating = viewer.and_then(|viewer| state.game.seat_of(viewer)).is_none();
+        let most = self.arena.as_ref().map_or(usize::MAX, |arena| arena.world.limits.max_spectators);
+        if spectating && state.spectators >= most {
+            return Err(Refusal::limit("spectators per match", most));
+        }
+        state.spectators += usize::from(spectating);
+        let slot = state.followers.insert(None);
+        drop(state);
+        Ok(Follower { table: self, viewer, slot, spectating })
+    }
+
+    /// Makes a match known to the arena, and to the journal if it is new.
+    pub(super) fn enrol(self: &Arc<Self>, arena: &Arena, is_new: bool) {
+        let state = &mut *self.state.lock();
+        // The index comes first, or a trim could pass over a match that the journal already has.
+        arena.index.lock().insert(self, &state.game, state.alarm);
+        if is_new {
+            state.next_step(arena, arena.clock.now());
+            state.write_whole(arena);
+        }
+        state.weigh(arena);
+    }
+
+    /// Writes a live match again, whole, and gives roughly the bytes that took.
+    pub(super) fn rewrite(&self, arena: &Arena) -> usize {
+        let mut state = self.state.lock();
+        if state.game.ended().is_some() {
+            return 0;
+        }
+        // Nothing has changed, so nobody need wait for this.
+        let ticket = state.ticket;
+        let bytes = state.write_whole(arena);
+        state.ticket = ticket;
+        bytes
+    }
+
+    /// Ends the match if its time has run out, and otherwise sets the alarm again.
+    pub(super) fn ring_alarm(&self, arena: &Arena) {
+        let state = &mut *self.state.lock();
+        self.advance(state, None, arena.clock.now());
+        if let Some(deadline) = state.game.deadline() {
+            arena.index.lock().move_alarm(self.id, &mut state.alarm, deadline);
+        }
+    }
+
+    pub(super) fn wake_followers(&self) {
+        bell::ring_all(&mut self.state.lock().followers.iter_mut().filter_map(|(_, bell)| bell.take()).collect());
+    }
+
+    fn act<T>(
+        &self,
+        player: PlayerId,
+        judge: impl FnOnce(&Game) -> Result<Option<Step>>,
+        render: impl FnOnce(View<'_>) -> T,
+    ) -> Pending<Result<T>> {
+        let now = self.now();
+        let state = &mut *self.state.lock();
+        // A request is judged by its arrival, however late the alarm rings.
+        if state.game.deadline().is_some_and(|deadline| now >= deadline) {
+            self.advance(state, None, now);
+        }
+        let result = judge(&state.game).map(|step| {
+            if step.is_some() {
+                self.advance(state, step, now);
+            }
+            render(state.game.view(Some(player), now))
+        });
+        self.pending(state, result)
+    }
+
+    /// Takes a player's step and the one that follows by itself, and writes them as one.
+    fn advance(&self, state: &mut State, step: Option<Step>, now: Time) {
+        let Some(arena) = &self.arena else { return };
+        let (metrics, rounds) = (&arena.world.metrics, state.game.score().rounds());
+        let accepted = matches!(step, Some(Step::Accept(_)));
+        if let Some(step) = &step {
+            metrics.moves.inc_by(matches!(step, Step::Move(..)).into());
+            Arc::make_mut(&mut state.game).apply(step.clone(), now);
+        }
+        let steps = [step, state.next_step(arena, now)];
+        if steps.iter().all(Option::is_none) {
+            return;
+        }
+        if state.game.score().rounds() > rounds {
+            metrics.rounds.inc();
+        }
+        let facts = steps.into_iter().flatten().map(|step| Fact::Step(self.id, step));
+        let bells = state.followers.iter_mut().filter_map(|(_, bell)| bell.take());
+        if let Some((ending, _)) = state.game.ended() {
+            // Under the index's lock, so that endings are settled in the journal's order.
+            let mut index = arena.index.lock();
+            state.ticket = arena.journal.write(facts, bells);
+            index.end(&state.game, state.alarm, state.ticket);
+            drop(index);
+            state.computer = None;
+            metrics.endings.get_or_create(&[("reason", ending.name())]).inc();
+        } else {
+            state.ticket = arena.journal.write(facts, bells);
+            if accepted {
+                arena.index.lock().seat(&state.game, Seat::Two);
+            }
+            if let Some(deadline) = state.game.deadline().filter(|deadline| *deadline < state.alarm) {
+                arena.index.lock().move_alarm(self.id, &mut state.alarm, deadline);
+            }
+        }
+        state.weigh(arena);
+    }
+
+    fn now(&self) -> Time {
+        self.arena.as_ref().map_or(Time::ZERO, |arena| arena.clock.now())
+    }
+
+    fn pending<T>(&self, state: &State, value: T) -> Pending<T> {
+        match &self.arena {
+            Some(arena) => Pending::until(&arena.journal, state.ticket, value),
+            None => Pending::ready(value),
+        }
+    }
+}
+
+impl State {
+    /// Takes the step that needs no player, if one is due: an ending, or the computer's move.
+    fn next_step(&mut self, arena: &Arena, now: Time) -> Option<Step> {
+        let step = match self.game.judge_ending(now) {
+            Some(ending) => Step::End(ending, (arena.world.wall_time)()),
+            None => {
+                let (rounds, level) = (self.game.computers_turn()?, self.game.computer()?);
+                let computer =
+                    self.computer.get_or_insert_with(|| Computer::new(level, self.game.header().settings.ruleset));
+                // Its own generator, so that its thinking holds no lock that others need.
+                let rng = &mut StdRng::from_rng(&mut *arena.world.rng.lock());
+                Step::Move(Seat::Two, Move::Reveal(computer.choose(rounds, rng), Salt(rng.random())))
+            }
+        };
+        Arc::make_mut(&mut self.game).apply(step.clone(), now);
+        Some(step)
+    }
+
+    fn write_whole(&mut self, arena: &Arena) -> usize {
+        const HEADER_BYTES: usize = 160;
+        let rounds = self.game.pack_history();
+        self.ticket = arena.journal.write([Fact::Match(Cow::Borrowed(&self.game), &rounds)], None);
+        HEADER_BYTES + rounds.len()
+    }
+
+    fn weigh(&mut self, arena: &Arena) {
+        let live = self.game.ended().is_none();
+        let bytes =
+            if live { self.game.heap_bytes() + self.computer.as_ref().map_or(0, Computer::heap_bytes) } else { 0 };
+        if bytes != self.heap_bytes {
+            arena.history_bytes.fetch_add(bytes.wrapping_sub(self.heap_bytes), Relaxed);
+            self.heap_bytes = bytes;
+        }
+    }
+}
+
+/// A subscriber. It holds no events: whoever reads through it keeps a sequence number.
+pub struct Follower {
+    pub table: Arc<Table>,
+    viewer: Option<PlayerId>,
+    slot: usize,
+    spectating: bool,
+}
+
+impl Follower {
+    /// Renders what is new, if anything is. The task is woken when the next change has been stored.
+    pub fn read<T: Default>(&self, waker: &Waker, render: impl FnOnce(View<'_>) -> Option<T>) -> Option<Pending<T>> {
+        let table = &self.table;
+        let state = &mut *table.state.lock();
+        state.followers[self.slot] = Some(Bell::new(waker));
+        let closed = || table.arena.as_ref().is_some_and(|arena| arena.journal.is_closed());
+        let news = render(state.game.view(self.viewer, table.now())).or_else(|| closed().then(T::default))?;
+        Some(table.pending(state, news))
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let mut state = self.table.state.lock();
+        state.followers.remove(self.slot);
+        state.spectators -= usize::from(self.spectating);
+    }
+}

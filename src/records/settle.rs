@@ -1,0 +1,137 @@
+//! Enters ended matches and new guests in the records, exactly once.
+//!
+//! The journal's settled position commits with them, so neither a crash nor a second node can count
+//! one again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Leader, Profile, Records, keys};
+use crate::game::{Ending, Game};
+use crate::ids::{JournalNumber, Player, PlayerId, WallTime};
+use crate::rules::{Outcome, Ruleset};
+use crate::seat::{BySeat, Seat};
+use crate::store::{Change, Position, Result, format};
+
+/// Work between two turns for the players' tasks.
+const SLICE: usize = 256;
+
+#[derive(Clone)]
+pub enum Entry {
+    Ended(Arc<Game>),
+    Guest(Player),
+}
+
+impl Entry {
+    pub fn players(&self) -> impl Iterator<Item = &Player> {
+        let players = match self {
+            Self::Ended(game) => Seat::BOTH.map(|seat| Some(&game.entrant(seat)?.player)),
+            Self::Guest(guest) => [Some(guest), None],
+        };
+        players.into_iter().flatten()
+    }
+}
+
+impl Records {
+    /// `entries` are all that the journal holds up to position `through`, in order.
+    pub async fn settle(&self, journal: JournalNumber, entries: &[(Position, Entry)], through: Position) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        loop {
+            let revision = self.store.revision().await?;
+            let settled = self.settled(journal).await?;
+            if settled >= through {
+                return Ok(());
+            }
+            let entries = &entries[entries.partition_point(|(position, _)| *position <= settled)..];
+            let players: BTreeSet<_> =
+                entries.iter().flat_map(|(_, entry)| entry.players()).map(|one| one.id).collect();
+            let known = self.read::<Profile>(players.into_iter().map(keys::profile).collect()).await?;
+            let profiles = known.into_iter().flatten().map(|profile| (profile.player.id, profile)).collect();
+
+            let mut ledger = Ledger { profiles, changes: BTreeMap::new() };
+            for slice in entries.chunks(SLICE) {
+                slice.iter().for_each(|(_, entry)| ledger.enter(entry));
+                tokio::task::yield_now().await;
+            }
+            ledger.changes.insert(keys::settled(journal), Some(format::encode(&through)));
+            if self.store.write(revision, ledger.close()).await? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+struct Ledger {
+    profiles: BTreeMap<PlayerId, Profile>,
+    /// Sorted, so that the database meets each of its pages once.
+    changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+}
+
+impl Ledger {
+    fn enter(&mut self, entry: &Entry) {
+        for player in entry.players() {
+            // A login's name may change, and the latest stands.
+            self.profile(player).player.name = player.name.clone();
+        }
+        let Entry::Ended(game) = entry else { return };
+        let Some((ending, time)) = game.ended() else { return };
+        let id = game.header().id;
+        self.changes.insert(keys::game(id), Some(format::encode(game)));
+        if game.score().rounds() > 0 {
+            self.changes.insert(keys::rounds(id), Some(format::encode(&game.pack_history())));
+        }
+        for player in entry.players() {
+            self.changes.insert(keys::history(player.id, (time, id)), Some(Vec::new()));
+        }
+        if ending.counts() {
+            self.count(game, ending, time);
+        }
+    }
+
+    fn count(&mut self, game: &Game, ending: Ending, time: WallTime) {
+        let players = BySeat::from_fn(|seat| Some(&game.entrant(seat)?.player));
+        for seat in Seat::BOTH {
+            let Some(profile) = players[seat].map(|player| self.profile(player)) else { continue };
+            let tally =
+                if players[!seat].is_some() { &mut profile.against_players } else { &mut profile.against_computer };
+            let count = match seat.outcome(ending.winner()) {
+                Outcome::Win => &mut tally.wins,
+                Outcome::Loss => &mut tally.losses,
+                Outcome::Tie => &mut tally.draws,
+            };
+            *count = count.saturating_add(1);
+        }
+        if let Some(players) = players.both().filter(|_| game.is_rated()) {
+            self.rate(game.header().settings.ruleset, players, ending.winner(), time);
+        }
+    }
+
+    fn rate(&mut self, ruleset: Ruleset, players: BySeat<&Player>, winner: Option<Seat>, time: WallTime) {
+        let before = players.map(|player| self.profile(player).rating(ruleset));
+        for seat in Seat::BOTH {
+            let (player, rating) = (players[seat], before[seat].after(seat.outcome(winner), before[!seat], time));
+            let ratings = &mut self.profile(player).ratings;
+            ratings.retain(|(rated, _)| *rated != ruleset);
+            ratings.push((ruleset, rating));
+            ratings.sort_by_key(|(rated, _)| *rated as u8);
+
+            let place = |rating| keys::leader(ruleset, keys::standing(rating, player.id));
+            if !before[seat].is_provisional() {
+                self.changes.insert(place(&before[seat]), None);
+            }
+            if !rating.is_provisional() {
+                self.changes.insert(place(&rating), Some(format::encode(&Leader { player: player.clone(), rating })));
+            }
+        }
+    }
+
+    fn profile(&mut self, player: &Player) -> &mut Profile {
+        self.profiles.entry(player.id).or_insert_with(|| Profile::new(player.clone()))
+    }
+
+    fn close(mut self) -> Vec<Change> {
+        let profiles = self.profiles.iter().map(|(&id, profile)| (keys::profile(id), Some(format::encode(profile))));
+        self.changes.extend(profiles);
+        self.changes.into_iter().collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! The store's folder: what it is, who has it, and its databases. A refused folder is left untouched.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::store::{Access, Error, Result, format};
+
+/// Names the format, and carries the lock. It is empty until the databases beside it are whole.
+const MARKER: &str = "FORMAT";
+const MARKER_TEXT: &str = "rps store, format ";
+pub const JOURNAL: &str = "journal.db";
+pub const RECORDS: &str = "records.db";
+
+const SCHEMAS: [(&str, &str); 2] = [
+    (JOURNAL, "CREATE TABLE IF NOT EXISTS batches (id INTEGER PRIMARY KEY, batch BLOB NOT NULL) STRICT"),
+    (
+        RECORDS,
+        "CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT, WITHOUT ROWID;
+         CREATE TABLE IF NOT EXISTS revision AS SELECT 0 AS latest",
+    ),
+];
+
+pub struct Folder {
+    pub path: PathBuf,
+    access: Access,
+    _marker: File,
+}
+
+impl Folder {
+    pub fn open(path: &Path, access: Access) -> Result<Self> {
+        let refuse = |why: &str| Error::Failed(format!("{} {why}", path.display()));
+        let io = |error: io::Error| refuse(&format!("cannot be used as a store: {error}"));
+        let not_a_store = || refuse("is not an rps store. For a new store, name an empty folder or a new one");
+        let writing = access != Access::Read;
+
+        match (path.join(MARKER).try_exists().map_err(io)?, access) {
+            (true, Access::Create) => return Err(refuse("already holds a store, and a copy never overwrites")),
+            (true, _) => {}
+            (false, Access::Read) => return Err(refuse("is not an rps store")),
+            (false, _) => {
+                private_folder().create(path).map_err(io)?;
+                // The root of a volume has `lost+found`.
+                if fs::read_dir(path).map_err(io)?.flatten().any(|entry| entry.file_name() != "lost+found") {
+                    return Err(not_a_store());
+                }
+            }
+        }
+        let mut marker =
+            private_file().read(true).write(writing).create(writing).open(path.join(MARKER)).map_err(io)?;
+        match if writing { marker.try_lock() } else { Ok(()) } {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(refuse("is in use by another rps server")),
+            Err(TryLockError::Error(error)) => return Err(io(error)),
+        }
+        let mut text = String::new();
+        (&marker).take(100).read_to_string(&mut text).map_err(|_| not_a_store())?;
+        if text.is_empty() && writing {
+            for (name, schema) in SCHEMAS {
+                // SQLite gives its side files the permissions of the database.
+                private_file().append(true).create(true).open(path.join(name)).map_err(io)?;
+                Connection::open(path.join(name))?.execute_batch(&format!("PRAGMA journal_mode = WAL; {schema}"))?;
+            }
+            writeln!(marker, "{MARKER_TEXT}{}", format::VERSION).and_then(|()| marker.sync_all()).map_err(io)?;
+            #[cfg(unix)]
+            for folder in [path, &path.join("..")] {
+                // A parent that cannot be read was not written by us either.
+                let _ = File::open(folder).map(|folder| folder.sync_all());
+            }
+        } else {
+            let version: u32 =
+                text.trim().strip_prefix(MARKER_TEXT).and_then(|n| n.parse().ok()).ok_or_else(not_a_store)?;
+            if version > format::VERSION.into() {
+                return Err(Error::Newer(version));
+            }
+        }
+        Ok(Self { path: path.into(), access, _marker: marker })
+    }
+
+    pub fn connect(&self, name: &str) -> Result<Connection> {
+        let file = self.path.join(name);
+        if !file.metadata().is_ok_and(|file| file.len() > 0) {
+            return Err(Error::Damaged(format!("{name} is missing or empty")));
+        }
+        let has_log = self.path.join(format!("{name}-wal")).exists();
+        let db =
+            Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        // Closing would fold a crash's log into a database that may yet be refused.
+        db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+        db.pragma_update(None, "query_only", self.access == Access::Read)?;
+        db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
+        Ok(db)
+    }
+}
+
+fn private_folder() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.recursive(true);
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder
+}
+
+fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
