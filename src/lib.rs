@@ -18,6 +18,8 @@ pub mod computer;
 #[doc(hidden)]
 pub mod game;
 #[doc(hidden)]
+pub mod grpc;
+#[doc(hidden)]
 pub mod ids;
 #[doc(hidden)]
 pub mod limits;
@@ -31,4 +33,8 @@ mod rating;
 pub mod records;
 mod refusal;
 #[doc(hidden)]
+pub mod server;
+#[doc(hidden)]
 pub mod store;
+#[doc(hidden)]
+pub mod client;

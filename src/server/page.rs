@@ -1,0 +1,39 @@
+//! The page's files, which are built into the binary.
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http_body_util::Full;
+use tonic::body::Body;
+
+const FILES: &[(&str, &str, &[u8])] = &[];
+
+/// The page loads nothing from elsewhere, runs no inline code, and cannot turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+pub fn serve(path: &str) -> Response<Body> {
+    match FILES.iter().find(|(served_at, ..)| *served_at == path) {
+        Some((_, kind, content)) => response(StatusCode::OK, kind, content),
+        None => plain(StatusCode::NOT_FOUND),
+    }
+}
+
+pub fn plain(status: StatusCode) -> Response<Body> {
+    response(status, "text/plain; charset=utf-8", status.canonical_reason().unwrap_or_default().as_bytes())
+}
+
+fn response(status: StatusCode, kind: &'static str, content: &'static [u8]) -> Response<Body> {
+    let mut response = Response::new(Body::new(Full::new(Bytes::from_static(content))));
+    *response.status_mut() = status;
+    let headers = [
+        ("content-type", kind),
+        ("content-security-policy", POLICY),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "no-referrer"),
+        ("cache-control", "no-cache"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
+    response
+}
