@@ -14,6 +14,8 @@ pub mod arena;
 pub mod auth;
 mod bell;
 #[doc(hidden)]
+pub mod client;
+#[doc(hidden)]
 pub mod computer;
 #[doc(hidden)]
 pub mod game;
@@ -36,5 +38,3 @@ mod refusal;
 pub mod server;
 #[doc(hidden)]
 pub mod store;
-#[doc(hidden)]
-pub mod client;

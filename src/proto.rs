@@ -114,6 +114,12 @@ impl peer::Order {
     }
 }
 
+/// `None` if it is negative. prost's own conversion overflows on the most negative one.
+pub fn duration(wire: prost_types::Duration) -> Option<std::time::Duration> {
+    let (seconds, nanos) = (u64::try_from(wire.seconds).ok()?, u32::try_from(wire.nanos).ok()?);
+    Some(std::time::Duration::new(seconds, nanos))
+}
+
 /// The seat that a wire number stands for.
 pub fn seat(number: i32) -> Option<seat::Seat> {
     seat::Seat::BOTH.into_iter().find(|&seat| Seat::from(seat) as i32 == number)

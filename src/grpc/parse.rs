@@ -110,7 +110,7 @@ fn time(
     let Some(given) = given else { return Ok(None) };
     let refusal =
         || invalid(format!("{field} must be from {} s to {} h", range.start().as_secs(), range.end().as_secs() / 3600));
-    Duration::try_from(given).ok().filter(|time| range.contains(time)).map(Some).ok_or_else(refusal)
+    pb::duration(given).filter(|time| range.contains(time)).map(Some).ok_or_else(refusal)
 }
 
 pub fn ruleset(field: &str, number: i32) -> Result<Ruleset> {

@@ -59,7 +59,7 @@ enum Entered {
 
 impl Search {
     pub fn new(service: Arc<Service>, caller: Caller, order: &Order, request: pb::JoinRequest, asked: Asked) -> Self {
-        let waited = order.waited.and_then(|waited| waited.try_into().ok());
+        let waited = order.waited.and_then(pb::duration);
         let since = waited.and_then(|waited| Instant::now().checked_sub(waited)).unwrap_or_else(Instant::now);
         let attempt = if caller.is_forwarded() { order.attempt } else { (service.node.world.wall_time)() };
         Self { service, caller, number: order.number, request, asked, since, attempt }

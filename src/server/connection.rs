@@ -28,6 +28,9 @@ use crate::limits::{Counted, HANDSHAKE, HEADER_BYTES, PING_EVERY, PING_TIMEOUT, 
 const SEND_BUFFER: usize = 16 << 10;
 /// HTTP/2's own first window: no request is larger.
 const STREAM_WINDOW: u32 = 65_535;
+/// h2 closes a connection with more unread frames than one for each 512 bytes of this, and every
+/// stream may send a move at the same instant.
+const CONNECTION_WINDOW: u32 = 512 * STREAMS_PER_CONNECTION;
 /// Long enough for a connection past the limit to hear why.
 const TURN_AWAY: Duration = Duration::from_secs(1);
 
@@ -51,7 +54,7 @@ impl Port {
     pub fn peers(service: &Arc<Service>, tls: TlsAcceptor) -> Arc<Self> {
         let mut http = http(i32::MAX as u32);
         // When a node's clients leave together, so do their relays.
-        http.http2().max_pending_accept_reset_streams(usize::MAX).initial_connection_window_size(16 << 20);
+        http.http2().max_pending_accept_reset_streams(usize::MAX).initial_connection_window_size(i32::MAX as u32);
         Arc::new(Self { http, tls: Some(tls), behind: Behind::Peers(service.peer_routes()) })
     }
 
@@ -126,6 +129,7 @@ fn http(streams: u32) -> Builder<Watchdog> {
         .max_header_list_size(HEADER_BYTES)
         .max_send_buf_size(SEND_BUFFER)
         .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         // A bot may well cancel a whole connection's streams at once.
         .max_pending_accept_reset_streams(STREAMS_PER_CONNECTION as usize)
         .max_local_error_reset_streams(STREAMS_PER_CONNECTION as usize)

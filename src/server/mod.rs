@@ -126,7 +126,10 @@ impl Server {
 
 /// A server inside this process, with no port and no files, for as long as the runtime lives.
 pub async fn in_memory() -> anyhow::Result<Link> {
-    let world = World::new(Arc::new(Memory::default()), Limits { no_rate_limits: true, ..Limits::default() });
+    embed(World::new(Arc::new(Memory::default()), Limits { no_rate_limits: true, ..Limits::default() })).await
+}
+
+pub async fn embed(world: World) -> anyhow::Result<Link> {
     let (service, keeper) = serve(world, "self".into(), &rand::random(), Guests::default(), None, no_peers()).await?;
     tokio::spawn(keeper.run(Some(KEEP_IN_MEMORY)));
     Ok(proto::link(service.routes()))

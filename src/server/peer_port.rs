@@ -54,7 +54,7 @@ impl PeerPort {
         let bound = listener.local_addr()?;
         let reachable = if bound.ip().is_unspecified() { SocketAddr::new(own, bound.port()) } else { bound };
         let address: Arc<str> = options.advertise.clone().unwrap_or_else(|| reachable.to_string()).into();
-        tracing::info!(%address, "taking calls from other nodes");
+        tracing::info!(address = %bound, advertised = %address, "taking calls from other nodes");
 
         let seed = PrivatePkcs8KeyDer::from([PKCS8_HEAD, &derive(secret, "peer authority")].concat());
         let mut authority = CertificateParams::default();

@@ -228,7 +228,7 @@ impl<'a> Bout<'a> {
     }
 
     fn set_due(&mut self, time_left: Option<prost_types::Duration>) {
-        let time_left = time_left.and_then(|left| Duration::try_from(left).ok());
+        let time_left = time_left.and_then(pb::duration);
         self.due = time_left.and_then(|left| Instant::now().checked_add(left));
         self.warned = time_left <= Some(WARNING);
         self.ask();

@@ -259,6 +259,7 @@ impl Session {
         let State::Following(Feed::Relayed(relay)) = &mut self.state else { return Poll::Pending };
         if relay.over || half_closed && relay.probe.is_none() {
             // The other node still answers the orders that it has, and then ends its stream.
+            relay.orders.abort_send();
             relay.orders.close();
         }
         let event = match relay.first.take() {

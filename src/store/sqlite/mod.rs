@@ -126,7 +126,9 @@ impl Store for Sqlite {
     async fn release(&self, lease: Lease, vacant: bool) -> Result<()> {
         // A server that stops leaves nothing in the logs, unless a copy is reading them.
         for worker in [&self.journal, &self.writer] {
-            worker.run(|db| Ok(db.execute_batch("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")?)).await?;
+            worker
+                .run(|db| Ok(db.execute_batch("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")?))
+                .await?;
         }
         self.leases.lock().release(lease, vacant)
     }
