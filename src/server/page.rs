@@ -5,7 +5,12 @@ use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body_util::Full;
 use tonic::body::Body;
 
-const FILES: &[(&str, &str, &[u8])] = &[];
+const FILES: &[(&str, &str, &[u8])] = &[
+    ("/", "text/html; charset=utf-8", include_bytes!("../../web/dist/index.html")),
+    ("/main.js", "text/javascript; charset=utf-8", include_bytes!("../../web/dist/main.js")),
+    ("/style.css", "text/css; charset=utf-8", include_bytes!("../../web/dist/style.css")),
+    ("/icon.svg", "image/svg+xml", include_bytes!("../../web/dist/icon.svg")),
+];
 
 /// The page loads nothing from elsewhere, runs no inline code, and cannot turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
