@@ -43,12 +43,15 @@ impl Seeker {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Place {
     queue: Queue,
-    order: (i32, u64),
+    order: Order,
 }
+
+/// By rating, then by arrival.
+type Order = (i32, u64);
 
 /// `T` is the caller's way to reach a seeker.
 pub struct Lobby<T> {
-    queues: HashMap<Queue, BTreeMap<(i32, u64), (Seeker, T)>>,
+    queues: HashMap<Queue, BTreeMap<Order, (Seeker, T)>>,
     places: HashMap<PlayerId, Vec<Place>>,
     arrivals: u64,
     waiting: usize,

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::bell::{self, Bell};
+use crate::game::Game;
 use crate::refusal::{Refusal, Result};
 use crate::store::Position;
 use crate::store::format::{Batch, Fact};
@@ -44,13 +45,14 @@ impl Journal {
         Self { open: Mutex::new(open), committed: committed.into(), origin, trusted_until: FOR_EVER.into(), work }
     }
 
-    /// Adds facts that commit together, and rings the bells when they have.
-    pub(super) fn write<'a>(
+    /// Adds facts that commit together. `bells` hears their position, and names whom to wake then.
+    pub(super) fn write<'a, B: IntoIterator<Item = Bell>>(
         &self,
-        facts: impl IntoIterator<Item = Fact<'a>>,
-        bells: impl IntoIterator<Item = Bell>,
+        facts: impl IntoIterator<Item = Fact<'a, &'a Game>>,
+        bells: impl FnOnce(Position) -> B,
     ) -> Position {
         let mut open = self.open.lock();
+        let bells = bells(open.position);
         if self.is_closed() {
             bell::ring_all(&mut bells.into_iter().collect());
             return open.position;

@@ -110,7 +110,7 @@ impl Arena {
     /// Gives a new guest a profile.
     pub fn welcome(&self, guest: Player) -> Pending<()> {
         let mut index = self.index.lock();
-        let position = self.journal.write([Fact::Guest(guest.clone())], None);
+        let position = self.journal.write([Fact::Guest(guest.clone())], |_| None);
         index.unsettled.push_back((position, Entry::Guest(guest)));
         Pending::until(&self.journal, position, ())
     }

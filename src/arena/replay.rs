@@ -46,7 +46,7 @@ impl Replay {
         for fact in facts {
             let entry = match fact? {
                 Fact::Match(game, rounds) => {
-                    let game = game.into_owned().with_history(rounds).ok_or_else(unreadable)?;
+                    let game = game.with_history(rounds).ok_or_else(unreadable)?;
                     self.live.insert(game.header().id, game.into());
                     continue;
                 }

@@ -1,6 +1,5 @@
 //! One match behind its lock, with those who follow it. The caller's own task runs it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
@@ -36,8 +35,28 @@ struct State {
     alarm: Time,
     computer: Option<Computer>,
     heap_bytes: usize,
-    followers: Slab<Option<Bell>>,
+    followers: Slab<Ear>,
     spectators: usize,
+}
+
+/// A follower, as its table knows it.
+enum Ear {
+    /// It has read everything, and is to be woken when the next change is stored.
+    Listening(Bell),
+    /// It is woken when this batch is stored, and need not read before.
+    Due(Position),
+}
+
+impl Ear {
+    fn alert(&mut self, position: Position) -> Option<Bell> {
+        match std::mem::replace(self, Self::Due(position)) {
+            Self::Listening(bell) => Some(bell),
+            earlier => {
+                *self = earlier;
+                None
+            }
+        }
+    }
 }
 
 impl Table {
@@ -90,7 +109,7 @@ impl Table {
             return Err(Refusal::limit("spectators per match", most));
         }
         state.spectators += usize::from(spectating);
-        let slot = state.followers.insert(None);
+        let slot = state.followers.insert(Ear::Due(0));
         drop(state);
         Ok(Follower { table: self, viewer, slot, spectating })
     }
@@ -130,7 +149,7 @@ impl Table {
     }
 
     pub(super) fn wake_followers(&self) {
-        bell::ring_all(&mut self.state.lock().followers.iter_mut().filter_map(|(_, bell)| bell.take()).collect());
+        bell::ring_all(&mut self.state.lock().followers.iter_mut().filter_map(|(_, ear)| ear.alert(0)).collect());
     }
 
     fn act<T>(
@@ -171,7 +190,8 @@ impl Table {
             metrics.rounds.inc();
         }
         let facts = steps.into_iter().flatten().map(|step| Fact::Step(self.id, step));
-        let bells = state.followers.iter_mut().filter_map(|(_, bell)| bell.take());
+        let ears = state.followers.iter_mut();
+        let bells = |position| ears.filter_map(move |(_, ear)| ear.alert(position));
         if let Some((ending, _)) = state.game.ended() {
             // Under the index's lock, so that endings are settled in the journal's order.
             let mut index = arena.index.lock();
@@ -225,7 +245,7 @@ impl State {
     fn write_whole(&mut self, arena: &Arena) -> usize {
         const HEADER_BYTES: usize = 160;
         let rounds = self.game.pack_history();
-        self.ticket = arena.journal.write([Fact::Match(Cow::Borrowed(&self.game), &rounds)], None);
+        self.ticket = arena.journal.write([Fact::Match(&*self.game, &rounds)], |_| None);
         HEADER_BYTES + rounds.len()
     }
 
@@ -249,11 +269,19 @@ pub struct Follower {
 }
 
 impl Follower {
+    /// Whether something has been stored since the last `read`. Until then, reading would only render
+    /// events one by one that can leave together.
+    pub fn is_due(&self) -> bool {
+        let Some(arena) = &self.table.arena else { return true };
+        let stored = matches!(self.table.state.lock().followers[self.slot], Ear::Due(position) if position <= arena.journal.committed());
+        stored || arena.journal.is_closed()
+    }
+
     /// Renders what is new, if anything is. The task is woken when the next change has been stored.
     pub fn read<T: Default>(&self, waker: &Waker, render: impl FnOnce(View<'_>) -> Option<T>) -> Option<Pending<T>> {
         let table = &self.table;
         let state = &mut *table.state.lock();
-        state.followers[self.slot] = Some(Bell::new(waker));
+        state.followers[self.slot] = Ear::Listening(Bell::new(waker));
         let closed = || table.arena.as_ref().is_some_and(|arena| arena.journal.is_closed());
         let news = render(state.game.view(self.viewer, table.now())).or_else(|| closed().then(T::default))?;
         Some(table.pending(state, news))

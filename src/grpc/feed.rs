@@ -29,6 +29,8 @@ pub struct Cursor {
     /// The last event that has been rendered.
     sequence: u32,
     opening: Option<Opening>,
+    /// The task to wake, once the reader has caught up.
+    listener: Option<Waker>,
     /// Send a heartbeat on catching up.
     pub heartbeat: bool,
     /// The settings, while the reader was last seen to be an inviter who waits.
@@ -61,6 +63,7 @@ impl Feed {
             opening: Some(Opening::Invitation),
             heartbeat: false,
             invitation: None,
+            listener: None,
         }))
     }
 
@@ -89,11 +92,18 @@ impl Feed {
             opening,
             heartbeat: !snapshot,
             invitation: None,
+            listener: None,
         }))
     }
 }
 
 impl Cursor {
+    pub fn has_news(&self, waker: &Waker) -> bool {
+        self.heartbeat
+            || !self.listener.as_ref().is_some_and(|listener| listener.will_wake(waker))
+            || self.follower.is_due()
+    }
+
     /// The next run of events, if there are any, and how the match stands if they are the last so far.
     pub fn advance(&mut self, waker: &Waker) -> (Option<Pending<Vec<pb::GameEvent>>>, Option<Standing>) {
         let mut standing = None;
@@ -128,6 +138,8 @@ impl Cursor {
             // The end of a stream tells of the ending too, so it must wait like an event.
             (!events.is_empty() || standing == Some(Standing::Ended)).then_some(events)
         });
+        self.listener = standing
+            .map(|_| self.listener.take().filter(|known| known.will_wake(waker)).unwrap_or_else(|| waker.clone()));
         (events, standing)
     }
 }
@@ -163,7 +175,7 @@ impl Relay {
 
     pub async fn send(&mut self, order: Order) -> Result<()> {
         let reserved = std::future::poll_fn(|cx| self.orders.poll_reserve(cx)).await;
-        reserved.and_then(|()| self.orders.send_item(order)).map_err(|_| Refusal::unavailable())
+        (reserved.is_ok() && self.orders.send_item(order).is_ok()).then_some(()).ok_or_else(Refusal::unavailable)
     }
 
     /// The next event that answers a join or a watch.

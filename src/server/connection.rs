@@ -20,6 +20,7 @@ use tonic::codegen::BoxFuture;
 use tower::Service as _;
 
 use super::router::Router;
+use super::socket::Unvectored;
 use super::stall::{Watchdog, Watched};
 use crate::grpc::{Routes, Service};
 use crate::limits::{Counted, HANDSHAKE, HEADER_BYTES, PING_EVERY, PING_TIMEOUT, STREAMS_PER_CONNECTION};
@@ -96,7 +97,7 @@ impl Port {
             used.store(true, Relaxed);
             self.route(request.map(Body::new), from, crowded).map_ok(|response| response.map(Watched::new))
         });
-        let mut connection = pin!(self.http.serve_connection(TokioIo::new(socket), service));
+        let mut connection = pin!(self.http.serve_connection(TokioIo::new(Unvectored(socket)), service));
         // hyper has no timeout of its own for a client that never says which HTTP it speaks.
         if Box::pin(timeout(HANDSHAKE, connection.as_mut())).await.is_err() {
             if !used.load(Relaxed) {

@@ -6,6 +6,7 @@ mod options;
 mod page;
 mod peer_port;
 mod router;
+mod socket;
 mod stall;
 mod tls;
 

@@ -1,9 +1,8 @@
 //! The stored bytes, as `docs/storage-format.md` describes them. They owe nothing to the wire protos.
 //!
 //! postcard writes fields and variants by position, so reordering those of any stored type is a new
-//! format. The golden bytes in `tests/format.rs` hold the line.
+//! format. The golden bytes in `tests/suite/format.rs` hold the line.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,11 +15,12 @@ use crate::ids::{MatchId, Player};
 
 pub const VERSION: u8 = 1;
 
+/// `G` is a `&Game` when writing.
 #[derive(Serialize, Deserialize)]
-pub enum Fact<'a> {
+pub enum Fact<'a, G = Box<Game>> {
     /// A whole match and its packed rounds: a new one, or an old one written again so that the
     /// batches before it can go.
-    Match(Cow<'a, Game>, &'a [u8]),
+    Match(G, &'a [u8]),
     Step(MatchId, Step),
     Guest(Player),
 }
@@ -41,7 +41,7 @@ impl Batch {
         Self { bytes, facts: 0 }
     }
 
-    pub fn push(&mut self, fact: &Fact<'_>) {
+    pub fn push(&mut self, fact: &Fact<'_, &Game>) {
         self.facts += 1;
         append(&mut self.bytes, fact);
     }

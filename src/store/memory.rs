@@ -15,8 +15,10 @@ use crate::ids::JournalNumber;
 #[derive(Default)]
 pub struct Memory {
     journals: Mutex<Journals>,
-    records: Mutex<(u64, BTreeMap<Key, Box<[u8]>>)>,
+    records: Mutex<(u64, Records)>,
 }
+
+type Records = BTreeMap<Key, Box<[u8]>>;
 
 #[derive(Default)]
 struct Journals {

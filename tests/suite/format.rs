@@ -1,7 +1,6 @@
 //! Format 1, byte for byte. A change that fails here needs a new format and a migration, and the
 //! bytes below must then still open.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,7 +49,7 @@ fn batch() -> Vec<u8> {
     let mut batch = Batch::with_capacity(0);
     batch.push(&Fact::Guest(entrant(1, "Ann").player));
     for game in [game(1, committing, Origin::Invitation("7GQ4M-XH2KD-3".parse().unwrap()), Opponent::Nobody), resumed] {
-        batch.push(&Fact::Match(Cow::Borrowed(&game), &game.pack_history()));
+        batch.push(&Fact::Match(&game, &game.pack_history()));
     }
     batch.push(&Fact::Step(MatchId([1; 22]), Step::Accept(entrant(2, "Bob"))));
     for (seat, sent) in [
@@ -72,7 +71,7 @@ fn batch() -> Vec<u8> {
     for (id, ending) in (10..).zip(endings) {
         let (origin, two) =
             if id % 2 == 0 { (Origin::Rated, bob()) } else { (Origin::Casual, Opponent::Computer(Level::Random)) };
-        batch.push(&Fact::Match(Cow::Owned(game(id, Settings::rated(Ruleset::Spock), origin, two)), &[]));
+        batch.push(&Fact::Match(&game(id, Settings::rated(Ruleset::Spock), origin, two), &[]));
         batch.push(&Fact::Step(MatchId([id; 22]), Step::Move(Seat::One, Move::Gesture(Gesture::Scissors))));
         batch.push(&Fact::Step(MatchId([id; 22]), Step::End(ending, 1_800_000_001_000_000)));
     }

@@ -192,7 +192,10 @@ impl Session {
                 let (number, seated) = (*number, ready!(waiting.seated.poll_unpin(cx)));
                 self.finish(number, seated.map(|feed| Done { begun: Some(Begun::Following(feed)), guest: None }));
             }
-            State::Following(Feed::Local(_)) => return self.poll_table(cx),
+            State::Following(Feed::Local(cursor)) => {
+                let hurried = !self.next.is_empty() || half_closed && self.door != Door::Call;
+                return if hurried || cursor.has_news(cx.waker()) { self.poll_table(cx) } else { Poll::Pending };
+            }
             State::Following(Feed::Relayed(_)) => return self.poll_relay(cx),
         }
         Poll::Ready(())
@@ -215,7 +218,12 @@ impl Session {
         match begun {
             None => {}
             Some(Begun::Waiting(waiting)) => {
-                self.say(Kind::Waiting(pb::Waiting::default()).into());
+                // On a busy node this leaves with the next commit, often in one write with the match.
+                let news = vec![Kind::Waiting(pb::Waiting::default()).into()];
+                match self.service.node.own_arena() {
+                    Ok(arena) => self.say_when(arena.pending(news)),
+                    Err(refusal) => return self.end(Some(refusal)),
+                }
                 self.state = State::Waiting(number, waiting);
             }
             Some(Begun::Following(feed)) => {

@@ -20,15 +20,16 @@ use crate::refusal::{Reason, Refusal, Result};
 impl Session {
     /// Takes one order, if there is one and its turn has come.
     pub(super) fn poll_order(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut self.state {
-            State::Busy(..) | State::Closed => return Poll::Pending,
-            State::Waiting(_, waiting) if waiting.staying.is_none() => return Poll::Pending,
+        let has_turn = match &mut self.state {
+            State::Busy(..) | State::Closed => false,
+            State::Waiting(_, waiting) => waiting.staying.is_some(),
             State::Following(Feed::Relayed(relay)) => {
-                if relay.over || relay.probe.is_some() || ready!(relay.orders.poll_reserve(cx)).is_err() {
-                    return Poll::Pending;
-                }
+                !relay.over && relay.probe.is_none() && ready!(relay.orders.poll_reserve(cx)).is_ok()
             }
-            _ => {}
+            _ => true,
+        };
+        if !has_turn {
+            return Poll::Pending;
         }
         let order = match (self.next.pop_front(), &mut self.orders) {
             (Some(order), _) => order,

@@ -18,7 +18,7 @@ async fn simultaneous_moves_both_count_and_resolve_once() {
     for events in &mut duel.events {
         events.finish().await.unwrap();
         let mut audit = Audit::default();
-        events.seen.iter().for_each(|event| drop(audit.check(event).unwrap()));
+        events.seen.iter().for_each(|event| _ = audit.check(event).unwrap());
         assert_eq!((audit.ended, audit.score.one, audit.sequence), (true, 50, 1 + 50 * 4 + 1));
     }
 }
