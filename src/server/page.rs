@@ -1,7 +1,8 @@
 //! The page's files, which are built into the binary.
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use tonic::body::Body;
 
@@ -16,11 +17,17 @@ const FILES: &[(&str, &str, &[u8])] = &[
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub fn serve(path: &str) -> Response<Body> {
-    match FILES.iter().find(|(served_at, ..)| *served_at == path) {
-        Some((_, kind, content)) => response(StatusCode::OK, kind, content),
-        None => plain(StatusCode::NOT_FOUND),
-    }
+pub fn serve(request: &Request<Body>) -> Response<Body> {
+    let Some((_, kind, content)) = FILES.iter().find(|(path, ..)| *path == request.uri().path()) else {
+        return plain(StatusCode::NOT_FOUND);
+    };
+    let tag = format!("\"{:08x}\"", crc32fast::hash(content));
+    // A proxy that compresses puts `W/` before the tag.
+    let known = request.headers().get(IF_NONE_MATCH).is_some_and(|known| known.as_bytes().ends_with(tag.as_bytes()));
+    let body = if known || request.method() == Method::HEAD { &[] } else { *content };
+    let mut response = response(if known { StatusCode::NOT_MODIFIED } else { StatusCode::OK }, kind, body);
+    response.headers_mut().extend(tag.parse().map(|tag| (ETAG, tag)));
+    response
 }
 
 pub fn plain(status: StatusCode) -> Response<Body> {

@@ -50,9 +50,14 @@ impl Router {
         tasks: &mut JoinSet<Infallible>,
     ) -> anyhow::Result<Self> {
         let reflection = || {
-            let descriptors =
-                [proto::DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
-            let builder = tonic_reflection::server::Builder::configure();
+            let descriptors = [
+                proto::DESCRIPTORS,
+                tonic_health::pb::FILE_DESCRIPTOR_SET,
+                tonic_types::pb::FILE_DESCRIPTOR_SET,
+                tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET,
+                tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET,
+            ];
+            let builder = tonic_reflection::server::Builder::configure().include_reflection_service(false);
             descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
         };
         let standard = [
@@ -80,7 +85,7 @@ impl Router {
 
     pub fn route(&self, mut request: Request<Body>, from: IpAddr, crowded: Option<usize>) -> Answer {
         if matches!(*request.method(), Method::GET | Method::HEAD) {
-            return Box::pin(ready(Ok(page::serve(request.uri().path()))));
+            return Box::pin(ready(Ok(page::serve(&request))));
         }
         let client = client_address(from, request.headers(), &self.trusted_proxies);
         request.extensions_mut().insert(Source::Client(client));

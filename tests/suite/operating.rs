@@ -129,7 +129,8 @@ async fn browsers_get_the_page_and_grpc_web_from_allowed_origins() {
     let (http, url) = (reqwest::Client::new(), format!("http://{}", server.address()));
     let page = http.get(&url).send().await.unwrap();
     assert!(page.headers()["content-security-policy"].to_str().unwrap().contains("default-src 'none'"));
-    assert!(page.text().await.unwrap().contains("<title>"));
+    let again = http.get(&url).header("if-none-match", &page.headers()["etag"]).send().await.unwrap();
+    assert!(again.status() == 304 && page.text().await.unwrap().contains("<title>"));
     assert_eq!(http.get(format!("{url}/metrics")).send().await.unwrap().status(), 404);
     for (origin, allowed) in [("https://friend.example", true), ("https://stranger.example", false)] {
         let preflight =
