@@ -170,7 +170,7 @@ def greenberg_match(name: str) -> int:
 
 
 def play_field(title: str, match: Callable[[str], int], bots: list[str], episodes: int) -> Results:
-    """Play every bot, printing each result as it comes and then the scores of Lanctot et al. (2023)."""
+    """Play every bot, printing each result as it comes and then the mean, the worst and their sum."""
     print(f"{title}, {episodes} matches against each bot")
     results: Results = {}
     for name in bots:
