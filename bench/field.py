@@ -206,9 +206,9 @@ def plot(expert: Results, greenberg: Results) -> str:
         ring = f'<circle cx="{theirs}" cy="{y}" r="4" fill="white" stroke="{orange}" stroke-width="2"/>'
         return f'{ring}<circle cx="{ours}" cy="{y}" r="3.5" fill="{blue}"/>'
 
+    font = 'font-family="sans-serif" font-size="12"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {bottom + 24}"'
-        ' font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {bottom + 24}" {font}>',
         '<rect width="100%" height="100%" fill="white"/>',
         text(x(0), 16, f"Net wins in {ROUNDS:,} rounds against each bot: the mean of {len(expert[names[0]])} matches"),
         marks(x(0) + 4, x(0) + 84, 36) + text(x(0) + 14, 36, "Expert") + text(x(0) + 94, 36, "Greenberg"),
