@@ -302,7 +302,7 @@ async fn reads(count: usize) -> Result<()> {
         });
         let entries: Vec<_> = entries.collect::<Option<_>>().context("a match went wrong")?;
         store.append(lease, position, Batch::with_capacity(0).finish(Duration::ZERO), 0..0).await?;
-        Records::new(store.clone()).settle(0, &entries, position).await?;
+        Records::new(store.clone()).settle(0, &entries).await?;
     }
     store.release(lease, false).await?;
     drop(store);

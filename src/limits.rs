@@ -17,6 +17,8 @@ use crate::refusal::{Refusal, Result};
 pub const REQUEST_BYTES: usize = 16 << 10;
 pub const HEADER_BYTES: u32 = 32 << 10;
 pub const STREAMS_PER_CONNECTION: u32 = 10_000;
+/// Health watches and reflection streams, which need no token.
+pub const STANDARD_STREAMS: usize = 10_000;
 /// Descriptors that connections leave for the store, the peers and the logs.
 pub const RESERVED_DESCRIPTORS: u64 = 64;
 pub const HANDSHAKE: Duration = Duration::from_secs(20);

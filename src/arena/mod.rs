@@ -11,7 +11,7 @@ mod upkeep;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -72,6 +72,8 @@ pub struct Arena {
     grown_bytes: AtomicU64,
     /// Batches before this one are no longer needed.
     needed_from: AtomicU64,
+    /// The last attempt to write the records failed.
+    cannot_settle: AtomicBool,
     stopping: CancellationToken,
 }
 
@@ -91,6 +93,10 @@ impl Arena {
 
     pub fn is_open(&self) -> bool {
         !self.journal.is_closed() && !self.stopping.is_cancelled()
+    }
+
+    pub fn is_settling(&self) -> bool {
+        !self.cannot_settle.load(Relaxed)
     }
 
     /// Asks the arena to store what it has, and give up its journal.
@@ -159,13 +165,16 @@ impl Arena {
 
     /// A player whom the records have not met yet.
     pub fn newcomer(&self, id: PlayerId) -> Option<Player> {
-        self.index
-            .lock()
-            .unsettled
-            .iter()
-            .flat_map(|(_, entry)| entry.players())
-            .find(|player| player.id == id)
-            .cloned()
+        let seated = |game: &Game| Some(game.entrant(game.seat_of(id)?)?.player.clone());
+        self.tables_of(id, true).first().and_then(|table| table.peek(seated)).or_else(|| {
+            self.index
+                .lock()
+                .unsettled
+                .iter()
+                .flat_map(|(_, entry)| entry.players())
+                .find(|player| player.id == id)
+                .cloned()
+        })
     }
 
     /// Holds back a value that depends on the arena as a whole, such as that something is absent.
@@ -195,9 +204,10 @@ impl Arena {
         let id = MatchId::new(self.number(), created, &mut *self.world.rng.lock());
         let game = Game::new(Header { id, created, settings, origin, one, two }, self.clock.now() + time);
         let table = Table::new(Some(self.clone()), game);
-        table.enrol(self, true);
+        table.enrol(self, None);
         if self.journal.is_closed() {
-            self.close();
+            // It would keep a closed arena alive.
+            self.index.lock().tables.remove(&id);
         }
         table
     }

@@ -101,6 +101,7 @@ impl Running {
             history_bytes: 0.into(),
             grown_bytes: replay.bytes.into(),
             needed_from: 0.into(),
+            cannot_settle: false.into(),
             stopping: Default::default(),
         });
         let mut running = Self { arena: arena.clone(), writer: Writer { oldest: replay.first.unwrap_or(1) } };
@@ -108,9 +109,8 @@ impl Running {
             Entry::Ended(game) => Some(Game::clone(game)),
             Entry::Guest(_) => None,
         });
-        for (count, mut game) in (1..).zip(replay.live.into_values().map(|game| *game).chain(ended)) {
-            game.extend_to(replay.now.saturating_add(GRACE));
-            Table::new(Some(arena.clone()), game).enrol(&arena, false);
+        for (count, game) in (1..).zip(replay.live.into_values().map(|game| *game).chain(ended)) {
+            Table::new(Some(arena.clone()), game).enrol(&arena, Some(replay.now.saturating_add(GRACE)));
             if count % 2_000 == 0 {
                 yield_now().await;
             }

@@ -15,9 +15,12 @@ use crate::computer::Computer;
 use crate::game::{Entrant, Game, Move, Step, Time, View};
 use crate::ids::{MatchId, PlayerId};
 use crate::refusal::{Refusal, Result};
-use crate::seat::Seat;
+use crate::seat::{BySeat, Seat};
 use crate::store::Position;
 use crate::store::format::Fact;
+
+/// Roughly what a match without its rounds takes in the journal.
+pub const HEADER_BYTES: usize = 160;
 
 pub struct Table {
     pub id: MatchId,
@@ -33,6 +36,8 @@ struct State {
     ticket: Position,
     /// When the arena next looks at the clock. A deadline that moves later leaves this alone.
     alarm: Time,
+    /// After an outage: until when no clock runs out, and which seats have not moved since.
+    grace: Option<Box<(Time, BySeat<bool>)>>,
     computer: Option<Computer>,
     heap_bytes: usize,
     followers: Slab<Ear>,
@@ -65,9 +70,10 @@ impl Table {
     }
 
     pub(super) fn new(arena: Option<Arc<Arena>>, game: Game) -> Arc<Self> {
-        let (id, alarm) = (game.header().id, game.deadline().unwrap_or_default());
+        let (id, alarm) = (game.header().id, Time::ZERO);
         let (game, followers) = (Arc::new(game), Slab::new());
-        let state = State { game, ticket: 0, alarm, computer: None, heap_bytes: 0, followers, spectators: 0 };
+        let state =
+            State { game, ticket: 0, alarm, grace: None, computer: None, heap_bytes: 0, followers, spectators: 0 };
         Arc::new(Self { id, arena, state: Mutex::new(state) })
     }
 
@@ -114,16 +120,28 @@ impl Table {
         Ok(Follower { table: self, viewer, slot, spectating })
     }
 
-    /// Makes a match known to the arena, and to the journal if it is new.
-    pub(super) fn enrol(self: &Arc<Self>, arena: &Arena, is_new: bool) {
+    /// Makes a match known to the arena. One from a replay comes with the time by which its players
+    /// must be back, and a new one is written to the journal.
+    pub(super) fn enrol(self: &Arc<Self>, arena: &Arena, grace: Option<Time>) {
         let state = &mut *self.state.lock();
+        if let Some(until) = grace {
+            state.grace = Some((until, state.game.players().map(|player| player.is_some())).into());
+            state.allow_grace(None);
+        }
+        state.alarm = state.game.deadline().unwrap_or_default();
         // The index comes first, or a trim could pass over a match that the journal already has.
         arena.index.lock().insert(self, &state.game, state.alarm);
-        if is_new {
-            state.next_step(arena, arena.clock.now());
+        if grace.is_none() {
+            // The computer's first move, if any. However late this is, it is no time for an ending.
+            state.next_step(arena, Time::ZERO);
             state.write_whole(arena);
         }
         state.weigh(arena);
+    }
+
+    /// The arena no longer answers for this match's memory.
+    pub(super) fn leave(&self, arena: &Arena) {
+        arena.history_bytes.fetch_sub(std::mem::take(&mut self.state.lock().heap_bytes), Relaxed);
     }
 
     /// Writes a live match again, whole, and gives roughly the bytes that took.
@@ -181,6 +199,7 @@ impl Table {
         if let Some(step) = &step {
             metrics.moves.inc_by(matches!(step, Step::Move(..)).into());
             Arc::make_mut(&mut state.game).apply(step.clone(), now);
+            state.allow_grace(if let Step::Move(seat, _) = step { Some(*seat) } else { None });
         }
         let steps = [step, state.next_step(arena, now)];
         if steps.iter().all(Option::is_none) {
@@ -242,17 +261,25 @@ impl State {
         Some(step)
     }
 
+    /// A player who is back must not be able to run out the clock of one who is not yet.
+    fn allow_grace(&mut self, moved: Option<Seat>) {
+        let Some((until, away)) = self.grace.as_deref_mut() else { return };
+        moved.into_iter().for_each(|seat| away[seat] = false);
+        if away.one || away.two {
+            Arc::make_mut(&mut self.game).extend_to(*until);
+        } else {
+            self.grace = None;
+        }
+    }
+
     fn write_whole(&mut self, arena: &Arena) -> usize {
-        const HEADER_BYTES: usize = 160;
         let rounds = self.game.pack_history();
         self.ticket = arena.journal.write([Fact::Match(&*self.game, &rounds)], |_| None);
         HEADER_BYTES + rounds.len()
     }
 
     fn weigh(&mut self, arena: &Arena) {
-        let live = self.game.ended().is_none();
-        let bytes =
-            if live { self.game.heap_bytes() + self.computer.as_ref().map_or(0, Computer::heap_bytes) } else { 0 };
+        let bytes = self.game.heap_bytes() + self.computer.as_ref().map_or(0, Computer::heap_bytes);
         if bytes != self.heap_bytes {
             arena.history_bytes.fetch_add(bytes.wrapping_sub(self.heap_bytes), Relaxed);
             self.heap_bytes = bytes;

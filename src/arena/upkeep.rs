@@ -8,6 +8,7 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::Arena;
+use super::table::HEADER_BYTES;
 use crate::game::Settings;
 use crate::records::Entry;
 
@@ -40,7 +41,6 @@ impl Arena {
     }
 
     pub(super) async fn keep_settling(&self) -> Infallible {
-        let mut failing = false;
         loop {
             let committed = self.journal.committed();
             let entries: Vec<_> = {
@@ -48,16 +48,16 @@ impl Arena {
                 let through = unsettled.get(SETTLE_BATCH).map_or(committed, |(position, _)| committed.min(*position));
                 unsettled.iter().take_while(|(position, _)| *position <= through).cloned().collect()
             };
-            if let Some(&(through, _)) = entries.last() {
-                let settled = self.world.records.settle(self.number(), &entries, through).await;
-                match &settled {
+            if !entries.is_empty() {
+                let settled = self.world.records.settle(self.number(), &entries).await;
+                let was_failing = self.cannot_settle.swap(settled.is_err(), Relaxed);
+                match settled {
                     Ok(()) => self.forget(entries.len()).await,
-                    Err(error) if !failing => tracing::error!(%error, "cannot write the records; retrying"),
+                    Err(error) if !was_failing => tracing::error!(%error, "cannot write the records; retrying"),
                     Err(_) => {}
                 }
-                failing = settled.is_err();
             }
-            if failing || entries.len() < SETTLE_BATCH {
+            if !self.is_settling() || entries.len() < SETTLE_BATCH {
                 drop(entries);
                 sleep(SETTLE_EVERY).await;
             }
@@ -69,14 +69,16 @@ impl Arena {
         while count > 0 {
             let slice = count.min(512);
             count -= slice;
-            {
+            let forgotten: Vec<_> = {
                 let index = &mut *self.index.lock();
-                for (_, entry) in index.unsettled.drain(..slice.min(index.unsettled.len())) {
-                    if let Entry::Ended(game) = entry {
-                        index.tables.remove(&game.header().id);
-                    }
-                }
-            }
+                let entries = index.unsettled.drain(..slice.min(index.unsettled.len()));
+                entries
+                    .filter_map(|(_, entry)| {
+                        if let Entry::Ended(game) = entry { index.tables.remove(&game.header().id) } else { None }
+                    })
+                    .collect()
+            };
+            forgotten.into_iter().for_each(|table| table.leave(self));
             yield_now().await;
         }
     }
@@ -84,11 +86,12 @@ impl Arena {
     /// Writes every live match again, after which the older batches can go. Start-up time then follows
     /// the live matches and not history, and one slow match pins nothing.
     pub(super) async fn keep_trimming(&self) -> Infallible {
-        let mut rewritten = 0;
+        let mut rewritten = 0_u64;
         loop {
             sleep(SETTLE_EVERY).await;
-            // The wait keeps rewriting to a third of all that is written. With nothing live it is free.
-            let cost = if self.load().live == 0 { 0 } else { rewritten };
+            // The wait keeps rewriting to a third of all that is written.
+            let load = self.load();
+            let cost = rewritten.min((load.live * HEADER_BYTES + load.history_bytes) as u64);
             if self.grown_bytes.load(Relaxed) < self.world.trim_after + 3 * cost {
                 continue;
             }

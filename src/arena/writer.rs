@@ -11,7 +11,9 @@ use crate::store::{Error, LEASE_TERM, Position, Result};
 
 /// An empty batch this often renews the lease, and keeps the clock's reading through a crash.
 pub const TICK: Duration = Duration::from_secs(1);
-/// The clock stops when a commit or a tick is later than this.
+/// How often the writer shows the clock that the process is alive, while any match is.
+const PULSE: Duration = Duration::from_millis(100);
+/// The clock stops when a commit or a pulse is later than this.
 const SLACK: Duration = Duration::from_millis(250);
 /// A node stops answering this long before its lease could lapse.
 const LEASE_MARGIN: Duration = Duration::from_millis(500);
@@ -33,24 +35,28 @@ impl Writer {
         let (journal, shared) = (&arena.journal, arena.world.store.is_shared());
         let stopping = arena.stopping.cancelled();
         tokio::pin!(stopping);
+        let mut started = Instant::now();
         loop {
-            run_clock(arena, TICK + SLACK)?;
+            let idle = journal.backlog().0 == 0;
+            let deserted = idle && arena.load().live == 0;
+            let pulse = if deserted { TICK } else { PULSE };
+            run_clock(arena, pulse + SLACK)?;
             if arena.stopping.is_cancelled() {
                 return self.commit(arena).await.map(drop);
             }
-            if journal.backlog().0 == 0 {
+            if idle {
                 let trimming = self.oldest < arena.needed_from.load(Relaxed);
                 tokio::select! {
                     biased;
                     () = journal.work.notified() => continue,
                     () = &mut stopping => continue,
-                    () = sleep(if trimming { TICK / 100 } else { TICK }) => {}
+                    () = sleep(if trimming { PULSE / 10 } else { pulse }) => {}
                 }
-                if !shared && !trimming && arena.load().live == 0 {
+                if !trimming && (started.elapsed() < TICK || deserted && !shared) {
                     continue;
                 }
             }
-            let started = Instant::now();
+            started = Instant::now();
             if self.commit(arena).await? >= BUSY_FACTS && started.elapsed() < BUSY_GAP {
                 sleep_until(started + BUSY_GAP / 2).await;
             }

@@ -53,6 +53,7 @@ impl KeySet {
             Source::File(source.into())
         };
         let keys = Keys { keys: source.fetch().await?, ..Keys::default() };
+        ensure!(!keys.keys.is_empty(), "it holds no signing key");
         let shared = Arc::new(Shared { source, keys: keys.into(), last_fetch: Instant::now().into() });
         let refreshed = shared.clone();
         let refresher = tokio::spawn(async move {
@@ -76,7 +77,9 @@ impl KeySet {
             named.filter_map(|key| DecodingKey::from_jwk(key).ok()).collect()
         };
         if known().is_empty() {
-            self.shared.refresh().await;
+            // Others share this fetch, so it must go on if this caller leaves.
+            let shared = self.shared.clone();
+            let _ = tokio::spawn(async move { shared.refresh().await }).await;
         }
         let keys = known();
         if keys.is_empty() && self.shared.keys.read().unreachable {
@@ -125,8 +128,6 @@ impl Source {
         let signing = |key: &Jwk| {
             key.common.public_key_use != Some(PublicKeyUse::Encryption) && DecodingKey::from_jwk(key).is_ok()
         };
-        let keys: Vec<_> = keys.filter(signing).collect();
-        ensure!(!keys.is_empty(), "it holds no signing key");
-        Ok(keys)
+        Ok(keys.filter(signing).collect())
     }
 }

@@ -96,6 +96,11 @@ pub fn is_worth_retrying(status: &Status) -> bool {
     status.code() == Code::Unavailable || broken && reason(status).is_none()
 }
 
+/// A player who has a seat outwaits a limit too, rather than give up the match.
+pub fn is_worth_waiting_out(status: &Status) -> bool {
+    is_worth_retrying(status) || status.code() == Code::ResourceExhausted
+}
+
 /// Text from the network, made safe for a terminal.
 pub fn printable(text: &str) -> String {
     text.replace(is_control, "\u{FFFD}")

@@ -18,7 +18,8 @@ impl Settings {
                 return invalid("kind must be `commitment`, then `reveal`, in a match with SEALING_COMMIT_REVEAL");
             }
         };
-        self.ruleset.admit(gesture).map(drop).map_err(|_| Refusal::unknown_gesture("gesture", self.ruleset))
+        let field = if self.sealing == Sealing::Server { "gesture" } else { "reveal.gesture" };
+        self.ruleset.admit(gesture).map(drop).map_err(|_| Refusal::unknown_gesture(field, self.ruleset))
     }
 }
 

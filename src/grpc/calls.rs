@@ -61,17 +61,19 @@ impl Service {
             self.charge_read(caller)?;
             return Box::pin(self.node.find(id, caller.is_forwarded())).await;
         };
-        if let Some(arena) = self.node.arena(id.journal()) {
-            match arena.table(id).filter(|table| table.peek(|game| game.seat_of(player)).is_some()) {
-                Some(table) => return Ok(Found::Here(table)),
-                None => self.rates.reads.charge(Payer::Player(player))?,
-            }
+        let arena = self.node.arena(id.journal());
+        let table = arena.as_ref().and_then(|arena| arena.table(id));
+        if let Some(table) = table.filter(|table| table.peek(|game| game.seat_of(player)).is_some()) {
+            return Ok(Found::Here(table));
+        }
+        if arena.is_some() || self.node.is_vacant(id.journal()) {
+            self.rates.reads.charge(Payer::Player(player))?;
         }
         Box::pin(self.node.find(id, caller.is_forwarded())).await
     }
 
     pub(super) fn rematch_offer(&self, table: &Table) -> Option<Seat> {
         let players = table.peek(|game| game.ended().map(|_| game.players()))?;
-        players.find(|player| player.is_some_and(|player| self.node.offers_rematch(player, table.id)))
+        self.node.rematch_offer(table.id, players)
     }
 }

@@ -11,6 +11,7 @@ use crate::ids::{MatchId, PlayerId, WallTime};
 use crate::proto::{self as pb, peer};
 use crate::records::PageToken;
 use crate::refusal::Result;
+use crate::seat::BySeat;
 
 /// A match's place in a listing: when it ended, or if it is live when it was created.
 type Rank = (WallTime, MatchId);
@@ -41,6 +42,11 @@ impl Service {
         keep_first(&mut matches, size + 1);
         let more = matches.len() > size;
         matches.truncate(size);
+        for listed in matches.iter_mut().filter(|_| !request.live) {
+            let players = BySeat { one: &listed.one, two: &listed.two }.map(|player| player.as_ref()?.id.parse().ok());
+            let offer = listed.id.parse().ok().and_then(|id| self.node.rematch_offer(id, players));
+            listed.set_rematch_offered_by(offer.map(Into::into).unwrap_or_default());
+        }
         let last = matches.last().and_then(rank).filter(|_| more);
         let next = last.map(|(time, id)| PageToken::Matches { live: request.live, time, id }.encode());
         Ok(pb::ListMatchesResponse { matches, next_page_token: next.unwrap_or_default() })

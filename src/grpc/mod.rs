@@ -12,18 +12,20 @@ mod search;
 mod session;
 mod status;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use parking_lot::Mutex;
 use tonic::body::Body;
 use tonic::codegen::BoxFuture;
 use tonic::{Request, Response, Status};
 
 use crate::auth::{Auth, Identity};
 use crate::ids::{Player, PlayerId};
-use crate::limits::{Census, Payer, REQUEST_BYTES, Rates};
+use crate::limits::{Census, Counted, Payer, REQUEST_BYTES, Rates};
 use crate::node::Node;
 use crate::proto::game_service_server::GameServiceServer;
 use crate::proto::peer::peer_service_server::PeerServiceServer;
@@ -36,9 +38,11 @@ use peers::Peers;
 pub struct Service {
     pub node: Arc<Node>,
     auth: Auth,
-    pub rates: Rates,
+    rates: Rates,
     peers: Peers,
     pub streams: Census,
+    /// Each player's streams past the node's limit.
+    returning: Mutex<HashMap<PlayerId, Census>>,
 }
 
 /// Where a request came from, as its listener knows it. A request without one is from this process.
@@ -81,7 +85,14 @@ impl Caller {
 impl Service {
     pub fn new(node: Arc<Node>, auth: Auth, dial: Dial) -> Arc<Self> {
         let rates = Rates::new(&node.world.limits);
-        Arc::new(Self { node, auth, rates, peers: Peers::new(dial), streams: Census::default() })
+        Arc::new(Self {
+            node,
+            auth,
+            rates,
+            peers: Peers::new(dial),
+            streams: Census::default(),
+            returning: Mutex::default(),
+        })
     }
 
     pub fn routes(self: &Arc<Self>) -> Routes {
@@ -122,6 +133,28 @@ impl Service {
             handle(Caller { identity, source }, message).await
         };
         answered.await.map(Response::new).map_err(|refusal| self.status(refusal))
+    }
+
+    /// Forgets what is no longer needed. Call it now and then.
+    pub fn tidy(&self) {
+        self.returning.lock().retain(|_, streams| streams.count() > 0);
+        self.rates.tidy();
+        self.node.tidy();
+    }
+
+    /// On a full node a player may still have two streams for each live match: a dead one and a new one.
+    fn admit_stream(&self, caller: &Caller) -> Result<(Counted, Option<Counted>)> {
+        let most = self.node.world.limits.max_streams;
+        if self.streams.count() < most {
+            return Ok((self.streams.add(), None));
+        }
+        let own_room = caller.id().and_then(|player| {
+            let room = 2 * self.node.live_count(player);
+            let mut returning = self.returning.lock();
+            (returning.get(&player).map_or(0, Census::count) < room).then(|| returning.entry(player).or_default().add())
+        });
+        let own_room = own_room.ok_or_else(|| Refusal::limit("streams per node", most))?;
+        Ok((self.streams.add(), Some(own_room)))
     }
 
     fn charge_read(&self, caller: &Caller) -> Result<()> {

@@ -138,13 +138,16 @@ pub fn sent(request: &pb::SubmitMoveRequest) -> Result<(u32, Move)> {
         return Err(invalid("round must be the number of the round, counting from 1"));
     }
     let every_gesture = Ruleset::all().last().unwrap_or_default();
+    let gesture = |field: &str, number: i32| {
+        gesture(field, every_gesture, number).map_err(|all| invalid(format!("{all} that the match's rule set has")))
+    };
     let hex = |field: &str| invalid(format!("{field} must be 64 lower-case hex digits"));
     let sent = match &request.kind {
         None => return Err(invalid("kind must be one of `gesture`, `commitment` and `reveal`")),
-        Some(Kind::Gesture(number)) => Move::Gesture(gesture("gesture", every_gesture, *number)?),
+        Some(Kind::Gesture(number)) => Move::Gesture(gesture("gesture", *number)?),
         Some(Kind::Commitment(text)) => Move::Commitment(Commitment::from_hex(text).ok_or_else(|| hex("commitment"))?),
         Some(Kind::Reveal(reveal)) => Move::Reveal(
-            gesture("reveal.gesture", every_gesture, reveal.gesture)?,
+            gesture("reveal.gesture", reveal.gesture)?,
             Salt::from_hex(&reveal.salt).ok_or_else(|| hex("reveal.salt"))?,
         ),
     };

@@ -9,10 +9,12 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::feed::{Feed, Relay};
 use super::parse::{self, Asked};
 use super::{Caller, Service};
+use crate::arena::Table;
 use crate::game::{Entrant, Settings};
 use crate::ids::{MatchId, WallTime};
 use crate::limits::Payer;
@@ -75,9 +77,13 @@ impl Search {
             Entered::Seated(feed) => Begun::Following(feed),
             Entered::Waiting(spot) => {
                 let (staying, leaving) = oneshot::channel();
-                let settings =
-                    if let Spot::Here(wait) = &spot { wait.wish.queue().map(|(_, settings)| settings) } else { None };
-                Begun::Waiting(Waiting { seated: self.wait(spot, leaving).boxed(), staying: Some(staying), settings })
+                let settings = if let Spot::Here(wait) = &spot { Some(wait.settings) } else { None };
+                let (roams, seated) = (self.roams(), self.wait(spot, leaving).boxed());
+                Begun::Waiting(Waiting {
+                    seated: if roams { by_itself(seated) } else { seated },
+                    staying: Some(staying),
+                    settings,
+                })
             }
         })
     }
@@ -86,7 +92,10 @@ impl Search {
         let (service, caller, player) = (&self.service, &self.caller, self.caller.player()?.id);
         caller.identity.as_ref().map_or(Ok(()), |identity| identity.check_expiry())?;
         // A repeated join is a reconnect, which no limit refuses.
-        if let Some(table) = service.node.started_by(player, self.request_id(), self.rematch_of()) {
+        let accepted =
+            if let Asked::Accept(Some(code)) = self.asked { service.node.accepted_by(player, code) } else { None };
+        if let Some(table) = accepted.or_else(|| service.node.started_by(player, self.request_id(), self.rematch_of()))
+        {
             return Feed::from_start(table, caller).map(Entered::Seated);
         }
         if !caller.is_forwarded() {
@@ -182,14 +191,14 @@ impl Search {
         loop {
             let at = match &spot {
                 Spot::Here(wait) => {
-                    queue = wait.wish.queue().map(|(queue, _)| queue);
+                    queue = Some(wait.queue);
                     None
                 }
                 Spot::There(relay) => Some(relay.node.clone()),
             };
-            let roams = self.service.node.is_clustered() && !self.caller.is_forwarded();
-            let moving =
-                queue.filter(|_| roams).map_or_else(|| pending().boxed(), |queue| self.next_home(queue, at).boxed());
+            let moving = queue
+                .filter(|_| self.roams())
+                .map_or_else(|| pending().boxed(), |queue| self.next_home(queue, at).boxed());
             let destination = tokio::select! {
                 biased;
                 answer = spot.answer() => return spot.into_feed(answer?, &self.caller),
@@ -227,6 +236,10 @@ impl Search {
         }
     }
 
+    fn roams(&self) -> bool {
+        self.service.node.is_clustered() && !self.caller.is_forwarded()
+    }
+
     fn request_id(&self) -> Option<&str> {
         Some(&*self.request.request_id).filter(|id| !id.is_empty())
     }
@@ -236,8 +249,14 @@ impl Search {
     }
 }
 
+/// Gives work a task of its own. A session stands still while its client does not read, and must not
+/// do so with a database connection or a lock in its hands.
+pub fn by_itself<T: Send + 'static>(work: BoxFuture<'static, Result<T>>) -> BoxFuture<'static, Result<T>> {
+    AbortOnDropHandle::new(tokio::spawn(work)).map(|done| done.unwrap_or_else(|_| Err(Refusal::unavailable()))).boxed()
+}
+
 /// A table here, or nothing when a relay has the match's first event in hand.
-type Answer = Option<Arc<crate::arena::Table>>;
+type Answer = Option<Arc<Table>>;
 
 impl Spot {
     async fn answer(&mut self) -> Result<Answer> {

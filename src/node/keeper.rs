@@ -39,7 +39,14 @@ impl Keeper {
             Self { node, running: JoinSet::new(), may_adopt_from: Some(Instant::now()), shunned: HashMap::new() };
         // Nodes that start together may want the same journal.
         while keeper.running.is_empty() {
-            keeper.tend().await?;
+            let shunned = keeper.shunned.len();
+            match keeper.tend().await {
+                // The rest of a cluster can still be served.
+                Err(error @ Error::Damaged(_)) if keeper.node.is_clustered() && keeper.shunned.len() > shunned => {
+                    tracing::error!(%error, "passing over a journal")
+                }
+                tended => tended?,
+            }
         }
         Ok(keeper)
     }
@@ -73,7 +80,6 @@ impl Keeper {
                     if let Ok((journal, Err(error))) = stopped {
                         tracing::error!(journal, %error, "stopped serving a journal");
                     }
-                    self.take_stock();
                 }
                 () = sleep(pause) => {}
             }
@@ -89,7 +95,7 @@ impl Keeper {
 
     async fn tend(&mut self) -> Result<()> {
         let node = self.node.clone();
-        self.take_stock();
+        self.node.take_stock();
         let directory = node.refresh().await.inspect_err(|_| self.may_adopt_from = None)?;
         let may_adopt = Instant::now() >= *self.may_adopt_from.get_or_insert_with(|| Instant::now() + OWNERS_FIRST);
         self.shunned.retain(|_, until| *until > Instant::now());
@@ -142,18 +148,18 @@ impl Keeper {
             let _held = held;
             (journal, running.run().await)
         });
-        self.take_stock();
+        self.node.take_stock();
         Ok(())
     }
+}
 
+impl Node {
     fn take_stock(&self) {
-        let (node, world) = (&self.node, &self.node.world);
-        let serving = node.own_arena().is_ok();
-        if node.serving.send_if_modified(|was| std::mem::replace(was, serving) != serving) && !serving {
-            node.dismiss_waiters();
-        }
-        let least = world.limits.min_free_disk_mib.saturating_mul(1 << 20);
-        node.disk_is_low.store(world.store.free_bytes().is_some_and(|free| free < least), Relaxed);
+        let arena = self.own_arena().inspect_err(|_| self.dismiss_waiters());
+        let serving = arena.is_ok_and(|arena| arena.is_settling()) && !self.closing.is_cancelled();
+        self.serving.send_if_modified(|was| std::mem::replace(was, serving) != serving);
+        let least = self.world.limits.min_free_disk_mib.saturating_mul(1 << 20);
+        self.disk_is_low.store(self.world.store.free_bytes().is_some_and(|free| free < least), Relaxed);
     }
 }
 
@@ -173,6 +179,7 @@ struct Held {
 impl Drop for Held {
     fn drop(&mut self) {
         self.node.arenas.write().retain(|arena| arena.number() != self.journal);
+        self.node.take_stock();
     }
 }
 
@@ -182,17 +189,19 @@ async fn keep_sweeping(node: &Node, keep_matches: Option<Duration>) -> Infallibl
     let mut leaders_due = Instant::now() + SWEEP_EVERY;
     loop {
         sleep(pause).await;
-        node.tidy_hall();
         if node.archivist().is_some() {
             continue;
         }
-        // A store that fails is reported by those who write to it more often.
+        let mut swept = Ok(());
         if let Some(keep) = keep_matches {
-            let _ = records.forget_matches(keep, now()).await;
+            swept = records.forget_matches(keep, now()).await;
         }
         if Instant::now() >= leaders_due {
             leaders_due = Instant::now() + 60 * SWEEP_EVERY;
-            let _ = records.retire_leaders(now()).await;
+            swept = swept.and(records.retire_leaders(now()).await);
+        }
+        if let Err(error) = swept {
+            tracing::warn!(%error, "cannot sweep the records");
         }
     }
 }

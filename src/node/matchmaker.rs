@@ -15,7 +15,7 @@ use crate::ids::{InviteCode, MatchId, PlayerId, WallTime};
 use crate::limits::{QUEUES_PER_PLAYER, UNCOMMITTED_BYTES, UNSETTLED};
 use crate::lobby::{Lobby, Place, Queue, Seeker};
 use crate::refusal::{Reason, Refusal, Result};
-use crate::seat::Seat;
+use crate::seat::{BySeat, Seat};
 
 const REMATCH_WAIT: Duration = Duration::from_secs(60);
 /// How often a rated waiter looks again, as the window widens.
@@ -39,18 +39,6 @@ pub enum Wish {
     Invite(Settings, Duration),
     Accept(InviteCode),
     Rematch { of: MatchId, settings: Settings, seat: Seat, computer: Option<Level> },
-}
-
-impl Wish {
-    /// Where and for what this waits, if it may have to.
-    pub fn queue(&self) -> Option<(Queue, Settings)> {
-        match *self {
-            Self::Quick { settings, rating: None, .. } => Some((Queue::Casual(settings), settings)),
-            Self::Quick { settings, .. } => Some((Queue::Rated(settings.ruleset), settings)),
-            Self::Rematch { of, settings, computer: None, .. } => Some((Queue::Rematch(of), settings)),
-            _ => None,
-        }
-    }
 }
 
 pub enum Joined {
@@ -104,38 +92,56 @@ impl Node {
         if let Some(table) = self.started_by(player, join.entrant.request_id.as_deref(), rematch_of) {
             return Ok(Joined::Seated(table));
         }
+        let mut resumed = false;
         if let Some(request_id) = &join.entrant.request_id {
             if hall.fences.get(&(player, request_id.clone())).is_some_and(|(latest, _)| join.attempt < *latest) {
                 return Err(replaced());
             }
             if let Some((place, seeker, contact)) = hall.waiting_with(player, request_id) {
-                (join.wish, join.since) = (contact.wish.clone(), seeker.since);
+                (join.wish, join.since, resumed) = (contact.wish.clone(), seeker.since, true);
                 hall.dismiss(place, replaced());
             }
         }
         let Join { entrant, wish, since, attempt } = join;
-        if let Wish::Accept(code) = wish {
-            return self.accept(hall, code, &entrant);
-        }
-        let queue = wish.queue().map(|(queue, _)| queue);
-        let earlier = hall.lobby.places(player).find(|(_, seeker, _)| Some(seeker.queue) == queue);
+        let (queue, settings) = match wish {
+            Wish::Accept(code) => return self.accept(hall, code, &entrant),
+            Wish::Quick { settings, rating: None, .. } => (Queue::Casual(settings), settings),
+            Wish::Quick { settings, .. } => (Queue::Rated(settings.ruleset), settings),
+            Wish::Rematch { of, settings, computer: None, .. } => (Queue::Rematch(of), settings),
+            Wish::Rematch { of, settings, computer: Some(level), .. } => {
+                self.admit(hall, player, false)?;
+                return Ok(Joined::Seated(arena.start(
+                    settings,
+                    Origin::Rematch(of),
+                    entrant,
+                    Opponent::Computer(level),
+                )));
+            }
+            Wish::Computer(settings, level) => {
+                self.admit(hall, player, false)?;
+                return Ok(Joined::Seated(arena.start(settings, Origin::Casual, entrant, Opponent::Computer(level))));
+            }
+            Wish::Invite(settings, valid_for) => {
+                self.admit(hall, player, false)?;
+                return Ok(Joined::Seated(arena.invite(settings, entrant, valid_for)));
+            }
+        };
+        let earlier = hall.lobby.places(player).find(|(_, seeker, _)| seeker.queue == queue);
         match earlier.map(|(place, seeker, _)| (place, seeker.since)) {
             // This one has come from another node, and is the older.
             Some((_, other_since)) if since < other_since => return Err(replaced()),
             Some((place, _)) => hall.dismiss(place, replaced()),
-            None => self.admit(hall, player, queue.is_some())?,
+            None if resumed => {}
+            None => self.admit(hall, player, true)?,
         }
-        let Some(queue) = queue else {
-            return Ok(Joined::Seated(start_alone(&arena, entrant, &wish)));
-        };
         let rating = if let Wish::Quick { rating: Some(rating), .. } = wish { rating } else { 0 };
         let seeker = Seeker { entrant, queue, rating, since };
         if let Some(opponent) = hall.lobby.opponent_for(&seeker, now()).and_then(|place| hall.lobby.leave(place)) {
-            return Ok(Joined::Seated(pair(&arena, opponent, seeker)));
+            return Ok(Joined::Seated(pair(&arena, settings, opponent, seeker)));
         }
         let (answer, answered) = oneshot::channel();
         let place = hall.lobby.enter(seeker, Contact { wish: wish.clone(), attempt, answer });
-        Ok(Joined::Waiting(Wait { node: self.clone(), place: Some(place), wish, since, answered }))
+        Ok(Joined::Waiting(Wait { node: self.clone(), place: Some(place), queue, settings, wish, since, answered }))
     }
 
     /// Stops every earlier attempt at a join on this node, and finds the live match that one started.
@@ -159,8 +165,16 @@ impl Node {
         self.started_by(player, request_id, rematch_of).map(|table| table.id)
     }
 
-    pub fn offers_rematch(&self, player: PlayerId, of: MatchId) -> bool {
-        self.hall.lock().lobby.places(player).any(|(_, seeker, _)| seeker.queue == Queue::Rematch(of))
+    /// Which of a match's players waits here for a rematch.
+    pub fn rematch_offer(&self, of: MatchId, players: BySeat<Option<PlayerId>>) -> Option<Seat> {
+        let lobby = &self.hall.lock().lobby;
+        players.find(|player| {
+            player.is_some_and(|player| lobby.places(player).any(|(_, seeker, _)| seeker.queue == Queue::Rematch(of)))
+        })
+    }
+
+    pub fn live_count(&self, player: PlayerId) -> usize {
+        self.arenas.read().iter().map(|arena| arena.live_count(player)).sum()
     }
 
     pub fn waiting(&self) -> usize {
@@ -189,6 +203,22 @@ impl Node {
         self.arenas.read().iter().find_map(|arena| arena.started_by(player, request_id, rematch_of))
     }
 
+    /// The live match whose invitation this player has accepted already.
+    pub fn accepted_by(&self, player: PlayerId, code: InviteCode) -> Option<Arc<Table>> {
+        self.arena(code.journal)?
+            .invitation(code)
+            .filter(|table| table.peek(|game| game.seat_of(player)) == Some(Seat::Two))
+    }
+
+    /// Refuses whatever would add to a backlog that the records cannot take.
+    pub fn check_backlog(&self) -> Result<()> {
+        if self.load().unsettled < UNSETTLED {
+            Ok(())
+        } else {
+            Err(Refusal::limit("ended matches waiting for the records", UNSETTLED))
+        }
+    }
+
     fn accept(&self, hall: &Hall, code: InviteCode, entrant: &Entrant) -> Result<Joined> {
         let arena = self.arena(code.journal).ok_or_else(Refusal::unavailable)?;
         let Some(table) = arena.invitation(code) else {
@@ -210,20 +240,17 @@ impl Node {
             Err(Refusal::limit("live history per node", format_args!("{} MiB", limits.max_history_mib)))
         } else if load.uncommitted_bytes >= UNCOMMITTED_BYTES {
             Err(Refusal::limit("uncommitted bytes", UNCOMMITTED_BYTES))
-        } else if load.unsettled >= UNSETTLED {
-            Err(Refusal::limit("ended matches waiting for the records", UNSETTLED))
         } else if self.disk_is_low.load(Relaxed) {
             Err(Refusal::limit("free disk", format_args!("at least {} MiB", limits.min_free_disk_mib)))
         } else {
-            self.admit_player(hall, player)
+            self.check_backlog().and_then(|()| self.admit_player(hall, player))
         }
     }
 
     /// Each of a player's waits may become a match without asking again.
     fn admit_player(&self, hall: &Hall, player: PlayerId) -> Result<()> {
-        let live: usize = self.arenas.read().iter().map(|arena| arena.live_count(player)).sum();
         let most = self.world.limits.max_matches_per_player;
-        if live + hall.lobby.places(player).count() < most {
+        if self.live_count(player) + hall.lobby.places(player).count() < most {
             Ok(())
         } else {
             Err(Refusal::limit("live matches per player", most))
@@ -231,19 +258,8 @@ impl Node {
     }
 }
 
-/// Starts what needs no other player yet: an invitation, or a match against the computer.
-fn start_alone(arena: &Arc<Arena>, entrant: Entrant, wish: &Wish) -> Arc<Table> {
-    let (settings, origin, level) = match *wish {
-        Wish::Invite(settings, valid_for) => return arena.invite(settings, entrant, valid_for),
-        Wish::Computer(settings, level) => (settings, Origin::Casual, Some(level)),
-        Wish::Rematch { of, settings, computer, .. } => (settings, Origin::Rematch(of), computer),
-        _ => (wish.queue().map(|(_, settings)| settings).unwrap_or_default(), Origin::Casual, None),
-    };
-    arena.start(settings, origin, entrant, Opponent::Computer(level.unwrap_or(Level::Random)))
-}
-
 /// Seats a waiter, whom it tells, with a newcomer.
-fn pair(arena: &Arc<Arena>, (waiter, contact): (Seeker, Contact), newcomer: Seeker) -> Arc<Table> {
+fn pair(arena: &Arc<Arena>, settings: Settings, (waiter, contact): (Seeker, Contact), newcomer: Seeker) -> Arc<Table> {
     let origin = match waiter.queue {
         Queue::Casual(_) => Origin::Casual,
         Queue::Rated(_) => Origin::Rated,
@@ -253,7 +269,6 @@ fn pair(arena: &Arc<Arena>, (waiter, contact): (Seeker, Contact), newcomer: Seek
         Wish::Rematch { seat: Seat::Two, .. } => (newcomer, waiter),
         _ => (waiter, newcomer),
     };
-    let settings = contact.wish.queue().map(|(_, settings)| settings).unwrap_or_default();
     let table = arena.start(settings, origin, one.entrant, Opponent::Player(two.entrant));
     // A waiter who has just gone never moves, and the clock aborts the match.
     let _ = contact.answer.send(Ok(table.clone()));
@@ -265,7 +280,9 @@ pub struct Wait {
     node: Arc<Node>,
     /// `None` once the answer has come.
     place: Option<Place>,
-    pub wish: Wish,
+    pub queue: Queue,
+    pub settings: Settings,
+    wish: Wish,
     since: Instant,
     answered: oneshot::Receiver<Result<Arc<Table>>>,
 }
@@ -317,13 +334,13 @@ impl Wait {
         let Some((seeker, contact)) = hall.lobby.leave(place) else { return };
         let answer = self.node.own_arena().and_then(|arena| {
             match (opponent.and_then(|other| hall.lobby.leave(other)), &self.wish) {
-                (Some(opponent), _) => Ok(pair(&arena, opponent, seeker)),
+                (Some(opponent), _) => Ok(pair(&arena, self.settings, opponent, seeker)),
                 (None, Wish::Rematch { .. }) => {
                     Err(Reason::NoRematch.because("the other player did not ask for a rematch"))
                 }
-                (None, wish) => {
+                (None, _) => {
                     self.node.admit(hall, seeker.entrant.player.id, false)?;
-                    Ok(start_alone(&arena, seeker.entrant, wish))
+                    Ok(arena.start(self.settings, Origin::Casual, seeker.entrant, Opponent::Computer(Level::Random)))
                 }
             }
         });

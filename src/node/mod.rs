@@ -3,18 +3,20 @@
 mod keeper;
 mod matchmaker;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::arena::{Arena, Load, Table, World};
+use crate::game::Game;
 use crate::ids::{JournalNumber, MatchId};
 use crate::lobby::Queue;
 use crate::refusal::{Refusal, Result};
-use crate::store::{Directory, Tenure, format};
+use crate::store::{self, Directory, Tenure, format};
 
 pub use keeper::Keeper;
 use matchmaker::Hall;
@@ -25,6 +27,7 @@ pub type Address = Arc<str>;
 
 /// Seconds for which a queue's home stays on one node.
 const TURN: u64 = 2;
+const SHARED_FROM_BYTES: usize = 2 << 10;
 
 pub struct Node {
     pub world: Arc<World>,
@@ -32,6 +35,11 @@ pub struct Node {
     /// New matches go to the first. The others were adopted, and are given up once they are empty.
     arenas: RwLock<Vec<Arc<Arena>>>,
     directory: RwLock<Directory>,
+    looks_begun: AtomicU64,
+    /// The latest finished read of the directory, by its number.
+    last_look: tokio::sync::Mutex<Option<(u64, store::Result<()>)>>,
+    /// Matches from the archive that somebody is reading.
+    shelf: Mutex<HashMap<MatchId, Weak<Table>>>,
     hall: Mutex<Hall>,
     disk_is_low: AtomicBool,
     pub serving: watch::Sender<bool>,
@@ -59,6 +67,9 @@ impl Node {
             address,
             arenas: RwLock::default(),
             directory: RwLock::default(),
+            looks_begun: 0.into(),
+            last_look: None.into(),
+            shelf: Mutex::default(),
             hall: Mutex::default(),
             disk_is_low: false.into(),
             serving: watch::Sender::new(false),
@@ -107,7 +118,7 @@ impl Node {
             },
         };
         match (self.world.records.game(id).await?, arena) {
-            (Some(game), _) => Ok(Found::Here(Table::archived(game))),
+            (Some(game), _) => Ok(Found::Here(self.shelve(game))),
             // An arena that has just closed finds nothing either.
             (None, Some(arena)) => Err(arena.pending(Refusal::no_such_match()).open().await?),
             (None, None) => Err(Refusal::no_such_match()),
@@ -145,6 +156,17 @@ impl Node {
         home.filter(|home| *home != self.address)
     }
 
+    /// Whether, as far as this node has heard, only the archive can answer for a journal.
+    pub fn is_vacant(&self, journal: JournalNumber) -> bool {
+        self.tenure(journal) == Tenure::Vacant
+    }
+
+    /// Forgets what is no longer needed. Call it now and then.
+    pub fn tidy(&self) {
+        self.shelf.lock().retain(|_, table| table.strong_count() > 0);
+        self.tidy_hall();
+    }
+
     pub fn load(&self) -> Load {
         self.arenas.read().iter().map(|arena| arena.load()).fold(Load::default(), |sum, load| Load {
             live: sum.live + load.live,
@@ -173,15 +195,27 @@ impl Node {
         holders(&self.directory.read()).first().copied().filter(|first| **first != self.address).cloned()
     }
 
-    async fn refresh(&self) -> crate::store::Result<Directory> {
-        let fresh = self.world.store.directory().await?;
-        let mut known = self.directory.write();
-        // Answers can overtake each other, and a journal's epoch only rises.
-        let epochs = |directory: &Directory| directory.journals.iter().map(|journal| journal.epoch).sum::<u64>();
-        if epochs(&fresh) >= epochs(&known) {
-            known.clone_from(&fresh);
+    /// Gives a directory that was read after this call began. Callers share reads, so that no crowd of
+    /// them can come between the node and its lease.
+    async fn refresh(&self) -> store::Result<Directory> {
+        let begun = self.looks_begun.load(SeqCst);
+        let mut last = self.last_look.lock().await;
+        if last.as_ref().is_none_or(|(number, _)| *number < begun) {
+            let number = self.looks_begun.fetch_add(1, SeqCst);
+            *last = Some((number, self.world.store.directory().await.map(|fresh| *self.directory.write() = fresh)));
         }
-        Ok(fresh)
+        last.as_ref().map_or(Ok(()), |(_, outcome)| outcome.clone()).map(|()| self.directory.read().clone())
+    }
+
+    /// A long match's readers share one copy of it.
+    fn shelve(&self, game: Game) -> Arc<Table> {
+        let (id, long) = (game.header().id, game.heap_bytes() > SHARED_FROM_BYTES);
+        let mut shelf = self.shelf.lock();
+        shelf.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let table = Table::archived(game);
+            long.then(|| shelf.insert(id, Arc::downgrade(&table)));
+            table
+        })
     }
 }
 

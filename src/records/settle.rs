@@ -11,7 +11,7 @@ use crate::game::{Ending, Game};
 use crate::ids::{JournalNumber, Player, PlayerId, WallTime};
 use crate::rules::{Outcome, Ruleset};
 use crate::seat::{BySeat, Seat};
-use crate::store::{Change, Position, Result, format};
+use crate::store::{Change, Error, Position, Result, format};
 
 /// Work between two turns for the players' tasks.
 const SLICE: usize = 256;
@@ -33,36 +33,54 @@ impl Entry {
 }
 
 impl Records {
-    /// `entries` are all that the journal holds up to position `through`, in order.
-    pub async fn settle(&self, journal: JournalNumber, entries: &[(Position, Entry)], through: Position) -> Result<()> {
+    /// `entries` are all that the journal holds up to the last of their positions, in order.
+    pub async fn settle(&self, journal: JournalNumber, entries: &[(Position, Entry)]) -> Result<()> {
         let _turn = self.turn.lock().await;
+        let mut share = entries.len();
         loop {
             let revision = self.store.revision().await?;
             let settled = self.settled(journal).await?;
-            if settled >= through {
-                return Ok(());
-            }
-            let entries = &entries[entries.partition_point(|(position, _)| *position <= settled)..];
-            let players: BTreeSet<_> =
-                entries.iter().flat_map(|(_, entry)| entry.players()).map(|one| one.id).collect();
-            let known = self.read::<Profile>(players.into_iter().map(keys::profile).collect()).await?;
-            let profiles = known.into_iter().flatten().map(|profile| (profile.player.id, profile)).collect();
-
-            let mut ledger = Ledger { profiles, changes: BTreeMap::new() };
-            for slice in entries.chunks(SLICE) {
-                slice.iter().for_each(|(_, entry)| ledger.enter(entry));
-                tokio::task::yield_now().await;
-            }
+            let after = |position: Position| entries.partition_point(|(entered, _)| *entered <= position);
+            let rest = &entries[after(settled)..];
+            let Some(&(through, _)) = rest.iter().take(share).next_back() else { return Ok(()) };
+            let mut ledger = self.enter(&entries[after(settled)..after(through)]).await?;
             ledger.changes.insert(keys::settled(journal), Some(format::encode(&through)));
-            if self.store.write(revision, ledger.close()).await? {
-                return Ok(());
+            match self.store.write(revision, ledger.close()).await? {
+                true if after(through) == entries.len() => return Ok(()),
+                true => {}
+                // Another node got in first, as it always would before a batch that takes too long.
+                false => share = SLICE.max(share / 2),
             }
         }
     }
+
+    async fn enter(&self, entries: &[(Position, Entry)]) -> Result<Ledger> {
+        let players: BTreeSet<_> = entries.iter().flat_map(|(_, entry)| entry.players()).map(|one| one.id).collect();
+        let stored = self.store.get(players.iter().copied().map(keys::profile).collect()).await?;
+        let mut ledger = Ledger::default();
+        for (player, bytes) in players.into_iter().zip(stored) {
+            match bytes.as_deref().map(format::decode).transpose() {
+                Ok(profile) => ledger.profiles.extend(profile.map(|profile| (player, profile))),
+                Err(error @ Error::Damaged(_)) => {
+                    tracing::error!(%error, %player, "cannot count a player's matches");
+                    ledger.damaged.push(player);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        for slice in entries.chunks(SLICE) {
+            slice.iter().for_each(|(_, entry)| ledger.enter(entry));
+            tokio::task::yield_now().await;
+        }
+        Ok(ledger)
+    }
 }
 
+#[derive(Default)]
 struct Ledger {
     profiles: BTreeMap<PlayerId, Profile>,
+    /// Their profiles stay as they are, and hold up nobody else's.
+    damaged: Vec<PlayerId>,
     /// Sorted, so that the database meets each of its pages once.
     changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
 }
@@ -130,6 +148,7 @@ impl Ledger {
     }
 
     fn close(mut self) -> Vec<Change> {
+        self.profiles.retain(|player, _| !self.damaged.contains(player));
         let profiles = self.profiles.iter().map(|(&id, profile)| (keys::profile(id), Some(format::encode(profile))));
         self.changes.extend(profiles);
         self.changes.into_iter().collect()

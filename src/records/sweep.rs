@@ -41,7 +41,10 @@ impl Records {
             let Some((last, _)) = rows.last() else { return Ok(()) };
             let mut changes = Vec::new();
             for (key, value) in &rows {
-                changes.extend(doomed(key, value)?.into_iter().map(|key| (key, None)));
+                match doomed(key, value) {
+                    Ok(keys) => changes.extend(keys.into_iter().map(|key| (key, None))),
+                    Err(error) => tracing::error!(%error, "passing over a record"),
+                }
             }
             changes.sort();
             let deleting = !changes.is_empty();

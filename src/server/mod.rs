@@ -96,7 +96,7 @@ impl Server {
         tasks.spawn(async move {
             loop {
                 sleep(Duration::from_secs(30)).await;
-                tidied.rates.tidy();
+                tidied.tidy();
             }
         });
         let keep_matches = options.keep_matches.or(matches!(options.store, Location::Memory).then_some(KEEP_IN_MEMORY));

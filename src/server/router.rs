@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode, Version, header};
+use http_body_util::BodyExt;
 use ipnet::IpNet;
 use tokio::task::JoinSet;
 use tonic::body::Body;
@@ -18,7 +20,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::{Options, page};
 use crate::grpc::{Routes, Service, Source};
-use crate::limits::{READER_STALLED, REQUEST_BYTES};
+use crate::limits::{Census, READER_STALLED, REQUEST_BYTES, STANDARD_STREAMS};
 use crate::proto::{self, game_service_server, player_service_server};
 use crate::refusal::Refusal;
 
@@ -37,6 +39,7 @@ struct Grpc {
     game: Routes,
     /// By the start of their paths.
     standard: Arc<[(&'static str, Handler)]>,
+    standard_streams: Census,
 }
 
 /// Marks a request whose connection is past this limit.
@@ -68,7 +71,12 @@ impl Router {
                 Handler::new(reflection().build_v1alpha()?.max_decoding_message_size(REQUEST_BYTES)),
             ),
         ];
-        let grpc = Grpc { service: service.clone(), game: service.routes(), standard: standard.into() };
+        let grpc = Grpc {
+            service: service.clone(),
+            game: service.routes(),
+            standard: standard.into(),
+            standard_streams: Census::default(),
+        };
 
         let any = options.allow_origin.iter().any(|origin| origin == "*");
         let cors = CorsLayer::new()
@@ -90,11 +98,15 @@ impl Router {
         let client = client_address(from, request.headers(), &self.trusted_proxies);
         request.extensions_mut().insert(Source::Client(client));
         crowded.map(|most| request.extensions_mut().insert(Crowded(most)));
-        let is_web = request
-            .headers()
-            .get(header::CONTENT_TYPE)
-            .is_none_or(|kind| kind.as_bytes().starts_with(b"application/grpc-web"));
-        if request.version() == Version::HTTP_2 && !is_web {
+        let kind = request.headers().get(header::CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
+        // A browser sends other kinds of request to another origin without asking first.
+        if !kind.starts_with(b"application/grpc") && request.method() != Method::OPTIONS {
+            return Box::pin(ready(Ok(page::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE))));
+        }
+        if request.version() == Version::HTTP_2
+            && request.method() == Method::POST
+            && !kind.starts_with(b"application/grpc-web")
+        {
             return self.grpc.route(request);
         }
         let answer = tokio::time::timeout(READER_STALLED, self.web.clone().oneshot(request));
@@ -109,13 +121,19 @@ impl Router {
 
 impl Grpc {
     fn route(&self, request: Request<Body>) -> Answer {
+        let refuse = |refusal: Refusal| -> Answer { Box::pin(ready(Ok(self.service.status(refusal).into_http()))) };
         if let Some(Crowded(most)) = request.extensions().get() {
-            return Box::pin(ready(Ok(self.service.status(Refusal::limit("connections", most)).into_http())));
+            return refuse(Refusal::limit("connections", most));
         }
-        match self.standard.iter().find(|(start, _)| request.uri().path().starts_with(start)) {
-            Some((_, handler)) => Box::pin(handler.clone().oneshot(request)),
-            None => self.game.clone().call(request),
+        let Some((_, handler)) = self.standard.iter().find(|(start, _)| request.uri().path().starts_with(start)) else {
+            return self.game.clone().call(request);
+        };
+        if self.standard_streams.count() >= STANDARD_STREAMS && !request.uri().path().ends_with("/Check") {
+            return refuse(Refusal::limit("health and reflection streams", STANDARD_STREAMS));
         }
+        let counted = self.standard_streams.add();
+        let counting = |body: Body| Body::new(body.inspect_frame(move |_| _ = &counted));
+        Box::pin(handler.clone().oneshot(request).map_ok(|response| response.map(counting)))
     }
 }
 

@@ -38,6 +38,7 @@ pub async fn copy(from: &dyn Store, to: &dyn Store, mut progress: impl FnMut(usi
 
     let (sender, mut pieces) = mpsc::channel(16);
     let mut leases: BTreeMap<_, Lease> = BTreeMap::new();
+    let mut damaged = 0;
     let import = async {
         while let Some(piece) = pieces.recv().await {
             match piece {
@@ -55,6 +56,10 @@ pub async fn copy(from: &dyn Store, to: &dyn Store, mut progress: impl FnMut(usi
                     return Err(Error::Failed("the source is itself an unfinished copy".into()));
                 }
                 Exported::Records(records) => {
+                    damaged += records
+                        .iter()
+                        .filter(|(_, value)| !value.is_empty() && format::checked(value).is_err())
+                        .count();
                     progress(records.iter().map(|(key, value)| key.len() + value.len()).sum());
                     write(records.into_iter().map(|(key, value)| (key, Some(value))).collect()).await?;
                 }
@@ -66,5 +71,11 @@ pub async fn copy(from: &dyn Store, to: &dyn Store, mut progress: impl FnMut(usi
     for lease in leases.into_values() {
         to.release(lease, false).await?;
     }
-    write(vec![(UNFINISHED.into(), None)]).await
+    write(vec![(UNFINISHED.into(), None)]).await?;
+    // All that can be saved has been, but nobody must take this for a good backup.
+    if damaged == 0 {
+        Ok(())
+    } else {
+        Err(Error::Damaged(format!("{damaged} of its records are unreadable, in the copy too")))
+    }
 }

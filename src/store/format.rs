@@ -97,7 +97,8 @@ fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-fn checked(bytes: &[u8]) -> Result<&[u8]> {
+/// The content, if the checksum and the version hold.
+pub fn checked(bytes: &[u8]) -> Result<&[u8]> {
     let (body, checksum) = bytes.split_last_chunk().ok_or_else(unreadable)?;
     if crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
         return Err(Error::Damaged("a checksum does not match".into()));

@@ -109,7 +109,7 @@ async fn records_are_written_and_read_as_they_always_were() {
     let written = Arc::new(Memory::default());
     let entries: Vec<_> = (1..=20).map(|id| ended(id, Seat::BOTH[usize::from(id % 2)])).collect();
     for through in [7, 20, 20] {
-        Records::new(written.clone()).settle(3, &entries[..through], through as u64).await.unwrap();
+        Records::new(written.clone()).settle(3, &entries[..through]).await.unwrap();
     }
     // Of the matches, only the first. The last bits of a rating depend on the platform's mathematics.
     let mut rows = written.scan_back(vec![]..vec![255], 999).await.unwrap();

@@ -9,7 +9,7 @@ use super::console::{BOLD, FAINT, colour};
 use super::follow::{News, follow, pause};
 use super::{Sitting, menu};
 use crate::client::audit::{Audit, Checked};
-use crate::client::{explain, is_worth_retrying, printable, reason};
+use crate::client::{explain, is_worth_waiting_out, printable, reason};
 use crate::commitment::{Commitment, Salt};
 use crate::proto::{
     self as pb, ErrorReason, game_event::Kind, match_result::Reason, submit_move_request::Kind as Sent,
@@ -28,6 +28,8 @@ pub struct Bout<'a> {
     warned: bool,
     thrown: Option<(Gesture, Salt)>,
     opponent_moved: bool,
+    /// For an opponent.
+    waiting: bool,
 }
 
 impl<'a> Bout<'a> {
@@ -35,7 +37,16 @@ impl<'a> Bout<'a> {
     pub async fn play(sitting: &'a mut Sitting, join: pb::JoinRequest) -> Result<Option<Audit>> {
         let mut following = follow(sitting.client.clone(), join);
         let (audit, opponent) = Default::default();
-        let mut bout = Self { sitting, audit, opponent, due: None, warned: false, thrown: None, opponent_moved: false };
+        let mut bout = Self {
+            sitting,
+            audit,
+            opponent,
+            due: None,
+            warned: false,
+            thrown: None,
+            opponent_moved: false,
+            waiting: false,
+        };
         while !bout.audit.ended {
             let warning =
                 bout.due.filter(|_| bout.sitting.hurried && !bout.warned).and_then(|due| due.checked_sub(WARNING));
@@ -51,7 +62,7 @@ impl<'a> Bout<'a> {
                     }
                     News::Failed(status) => return Err(explain(status)),
                 },
-                line = bout.sitting.console.line(), if bout.due.is_some() => {
+                line = bout.sitting.read(bout.due.is_some(), bout.waiting) => {
                     let Some(line) = line.filter(|line| !menu::is_quit(line)) else { return Ok(None) };
                     bout.take(&line).await?;
                 }
@@ -69,6 +80,7 @@ impl<'a> Bout<'a> {
         let commitments = self.audit.commitments;
         let checked = self.audit.check(&event).context("the server is not playing fair")?;
         let own = self.audit.seat.unwrap_or(Seat::One);
+        self.waiting = self.audit.sequence == 0;
         match event.kind {
             Some(Kind::Waiting(waiting)) if waiting.invite_code.is_empty() => {
                 self.sitting.console.say("Waiting for an opponent...")
@@ -186,6 +198,10 @@ impl<'a> Bout<'a> {
     }
 
     async fn take(&mut self, line: &str) -> Result<()> {
+        if self.due.is_none() {
+            self.note("No move is due yet. Type q to leave.");
+            return Ok(());
+        }
         let gesture = match menu::gesture(self.audit.ruleset, line) {
             Ok(gesture) => gesture,
             Err(wrong) => {
@@ -213,7 +229,7 @@ impl<'a> Bout<'a> {
         };
         for attempt in 0_u64.. {
             match client.game().submit_move(client.signed(request.clone())).await {
-                Err(status) if is_worth_retrying(&status) => {
+                Err(status) if is_worth_waiting_out(&status) => {
                     if attempt == 0 {
                         self.note("Your move will be sent as soon as the server answers.");
                     }

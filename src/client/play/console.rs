@@ -23,6 +23,8 @@ pub fn colour(outcome: Outcome) -> Style {
 
 pub struct Console {
     lines: mpsc::Receiver<String>,
+    /// A line that was read only to learn that there is one.
+    ahead: Option<String>,
     /// The cursor stands after a prompt.
     prompting: bool,
     /// Nobody is reading any more, as after `| head`.
@@ -44,7 +46,7 @@ impl Console {
                 }
             }
         });
-        Self { lines, prompting: false, closed: false }
+        Self { lines, ahead: None, prompting: false, closed: false }
     }
 
     pub fn say(&mut self, text: impl Display) {
@@ -58,10 +60,31 @@ impl Console {
 
     /// `None` at the end of input.
     pub async fn line(&mut self) -> Option<String> {
-        let line = if self.closed { None } else { self.lines.recv().await }?;
+        let line = match self.ahead.take() {
+            _ if self.closed => None,
+            None => self.lines.recv().await,
+            ahead => ahead,
+        }?;
         // A terminal has echoed the end of the line.
         self.prompting &= !(stdin().is_terminal() && stdout().is_terminal());
         Some(line)
+    }
+
+    /// Whether the input is known to have nothing more.
+    pub fn is_spent(&self) -> bool {
+        self.ahead.is_none() && self.lines.is_closed() && self.lines.is_empty()
+    }
+
+    /// What comes while nothing is asked for. A person's line is given, so that it cannot become their
+    /// next move. A pipe's lines are kept, and its end is given only if `unseated`.
+    pub async fn unasked(&mut self, unseated: bool) -> Option<String> {
+        if stdin().is_terminal() {
+            return self.line().await;
+        }
+        if unseated && self.ahead.is_none() {
+            self.ahead = Some(self.lines.recv().await?);
+        }
+        std::future::pending().await
     }
 
     fn write(&mut self, text: impl Display) {

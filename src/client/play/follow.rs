@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
-use crate::client::{Client, is_worth_retrying};
+use crate::client::{Client, is_worth_retrying, is_worth_waiting_out};
 use crate::proto::{self as pb, game_event::Kind};
 
 pub enum News {
@@ -50,7 +50,11 @@ pub fn follow(client: Client, join: pb::JoinRequest) -> Following {
             };
             match attempt.await {
                 Ok(()) => return,
-                Err(status) if !is_worth_retrying(&status) => return drop(sender.send(News::Failed(status)).await),
+                Err(status)
+                    if !(if match_id.is_empty() { is_worth_retrying } else { is_worth_waiting_out })(&status) =>
+                {
+                    return drop(sender.send(News::Failed(status)).await);
+                }
                 Err(_) if std::mem::replace(&mut lost, true) => {}
                 Err(_) => drop(sender.send(News::Lost).await),
             }

@@ -142,7 +142,7 @@ pub async fn play(options: Options, offline: impl Future<Output = Result<Link>>)
         played = sitting.play(&options) => played,
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
-    if let Some(match_id) = sitting.live_match.take() {
+    if let Some(match_id) = sitting.live_match.take().filter(|_| played.is_ok()) {
         let (mut game, resign) = (sitting.client.game(), sitting.client.signed(pb::ResignRequest { match_id }));
         let _ = timeout(Duration::from_secs(2), game.resign(resign)).await;
     }
@@ -186,6 +186,10 @@ impl Sitting {
         let mut request = options.request();
         loop {
             let before = if options.rated { Some(profile(&self.client).await.map_err(explain)?) } else { None };
+            // Nobody should be paired with a player who has already left.
+            if self.hurried && self.console.is_spent() {
+                return Ok(());
+            }
             let ended = Bout::play(self, request.clone()).await?;
             let Some(ended) = ended.filter(|ended| !ended.match_id.is_empty()) else { return Ok(()) };
             if let Some(before) = before {
@@ -198,6 +202,15 @@ impl Sitting {
             if options.invite || options.join.is_some() {
                 request = pb::JoinRequest { opponent: Some(Opponent::RematchOf(ended.match_id)), ..Default::default() };
             }
+        }
+    }
+
+    async fn read(&mut self, asked: bool, unseated: bool) -> Option<String> {
+        match (asked, self.hurried) {
+            (true, _) => self.console.line().await,
+            (false, true) => self.console.unasked(unseated).await,
+            // The computer never keeps anybody waiting, so typing ahead is meant.
+            (false, false) => std::future::pending().await,
         }
     }
 

@@ -60,7 +60,7 @@ pub struct Session {
     spoke: Instant,
     timer: Pin<Box<Sleep>>,
     closing: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
-    _counted: Counted,
+    _counted: (Counted, Option<Counted>),
 }
 
 enum State {
@@ -93,16 +93,8 @@ impl Session {
         door: Door,
         orders: Option<BoxStream<'static, Result<Order, Status>>>,
     ) -> Result<Self> {
-        let (node, most) = (&service.node, service.node.world.limits.max_streams);
-        // Players who are coming back to a match have room of their own.
-        let playing =
-            || caller.id().is_some_and(|player| node.arenas().iter().any(|arena| arena.live_count(player) > 0));
-        let streams = service.streams.count();
-        if streams >= most && (streams / 2 >= most || !playing()) {
-            return Err(Refusal::limit("streams per node", most));
-        }
         Ok(Self {
-            _counted: service.streams.add(),
+            _counted: service.admit_stream(&caller)?,
             service,
             caller,
             door,
@@ -185,12 +177,11 @@ impl Session {
             State::Idle { .. } | State::Closed => return Poll::Pending,
             State::Busy(number, errand) => {
                 let (number, done) = (*number, ready!(errand.poll_unpin(cx)));
-                self.finish(number, done);
-                let _ = self.poll_table(cx);
+                self.finish(number, done, cx);
             }
             State::Waiting(number, waiting) => {
                 let (number, seated) = (*number, ready!(waiting.seated.poll_unpin(cx)));
-                self.finish(number, seated.map(|feed| Done { begun: Some(Begun::Following(feed)), guest: None }));
+                self.finish(number, seated.map(|feed| Done { begun: Some(Begun::Following(feed)), guest: None }), cx);
             }
             State::Following(Feed::Local(cursor)) => {
                 let hurried = !self.next.is_empty() || half_closed && self.door != Door::Call;
@@ -201,7 +192,7 @@ impl Session {
         Poll::Ready(())
     }
 
-    fn finish(&mut self, number: u32, done: Result<Done>) {
+    fn finish(&mut self, number: u32, done: Result<Done>, cx: &Context<'_>) {
         self.state = State::Idle { since: Instant::now() };
         let (held, resigned) = (self.held.take(), self.resigned.take());
         let Done { begun, guest } = match done {
@@ -236,6 +227,8 @@ impl Session {
                 self.next.extend(held.map(|order| *order));
                 self.next
                     .extend(resigned.map(|number| Order::new(number, pb::command::Kind::Resign(Default::default()))));
+                // The next order depends on how the match stands.
+                let _ = self.poll_table(cx);
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::auth::Identity;
 use crate::game::{Move, Settings};
 use crate::grpc::feed::Feed;
 use crate::grpc::parse::{self, Asked};
-use crate::grpc::search::{Begun, Search};
+use crate::grpc::search::{Begun, Search, by_itself};
 use crate::limits::REQUEST_BYTES;
 use crate::proto::{self as pb, command::Kind, peer::Order};
 use crate::refusal::{Reason, Refusal, Result};
@@ -111,7 +111,11 @@ impl Session {
                 self.resigned = Some(order.number);
             }
             (State::Idle { .. }, _) if named.is_some() || self.door != Door::Relay || self.match_id.is_none() => {
-                self.state = State::Busy(order.number, self.errand(&order, kind.clone())?);
+                let mut errand = self.errand(&order, kind.clone())?;
+                match (&mut errand).now_or_never() {
+                    Some(done) => self.finish(order.number, done, cx),
+                    None => self.state = State::Busy(order.number, by_itself(errand)),
+                }
             }
             _ => return Err(Reason::StreamBusy.because("this stream is already waiting for a match or following one")),
         }

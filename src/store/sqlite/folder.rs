@@ -37,14 +37,19 @@ impl Folder {
         let not_a_store = || refuse("is not an rps store. For a new store, name an empty folder or a new one");
         let writing = access != Access::Read;
 
-        match (path.join(MARKER).try_exists().map_err(io)?, access) {
-            (true, Access::Create) => return Err(refuse("already holds a store, and a copy never overwrites")),
-            (true, _) => {}
-            (false, Access::Read) => return Err(refuse("is not an rps store")),
-            (false, _) => {
+        match (path.join(MARKER).metadata().ok().map(|marker| marker.len()), access) {
+            (Some(_), Access::Create) => return Err(refuse("already holds a store, and a copy never overwrites")),
+            (Some(1..), _) => {}
+            (_, Access::Read) => return Err(refuse("is not an rps store")),
+            (begun, _) => {
                 private_folder().create(path).map_err(io)?;
                 // The root of a volume has `lost+found`.
-                if fs::read_dir(path).map_err(io)?.flatten().any(|entry| entry.file_name() != "lost+found") {
+                let belongs = |name: &str| {
+                    name == "lost+found"
+                        || begun.is_some() && [MARKER, JOURNAL, RECORDS].iter().any(|own| name.starts_with(own))
+                };
+                if !fs::read_dir(path).map_err(io)?.flatten().all(|entry| belongs(&entry.file_name().to_string_lossy()))
+                {
                     return Err(not_a_store());
                 }
             }
