@@ -51,7 +51,7 @@ pub struct Limits {
     /// Live matches on this node
     #[arg(long, env = "RPS_MAX_MATCHES", value_name = "N", default_value_t = Self::default().max_matches)]
     pub max_matches: usize,
-    /// Live matches of one player on this node
+    /// Live matches and waits of one player on this node
     #[arg(long, env = "RPS_MAX_MATCHES_PER_PLAYER", value_name = "N", default_value_t = Self::default().max_matches_per_player)]
     pub max_matches_per_player: usize,
     /// Spectators of one match

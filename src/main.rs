@@ -1,12 +1,13 @@
 //! The command line: arguments in, exit code out.
 
+use std::ffi::OsStr;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use clap::{CommandFactory, Parser};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use rps::client::{self, bench, play, verify};
@@ -38,12 +39,15 @@ Examples:
 Examples:
   rps play --expert --rules lizard-spock --first-to 10
   rps play --server 127.0.0.1:50051 --name Ann --invite --commit-reveal
-  rps play --server 127.0.0.1:50051 --name Bob --join 7GQ4M-XH2KD")]
+  rps play --server 127.0.0.1:50051 --name Bob --join 7GQ4M-XH2KD
+
+To leave, type q or press Ctrl-D or Ctrl-C; in a match, that resigns. If the terminal closes instead,
+the same command returns to the match.")]
     Play(play::Options),
     /// Replay a match, and check every commitment and result
     #[command(after_help = "Example:\n  rps verify MATCH_ID --server https://rps.example.com")]
     Verify {
-        /// The match's id
+        /// The match's id, or its link
         match_id: String,
         /// The server that it was played on
         #[arg(long, env = "RPS_SERVER", value_name = "URL", default_value = "http://127.0.0.1:50051")]
@@ -72,7 +76,7 @@ Examples:
   rps bench --players 20000 --pace 2s-10s --duration 30s --json")]
     Bench(bench::Options),
     /// Print completions for a shell
-    #[command(after_help = "Example:\n  rps completions bash > ~/.local/share/bash-completion/completions/rps")]
+    #[command(after_help = "Example:\n  source <(rps completions bash)")]
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
@@ -80,7 +84,7 @@ Examples:
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = parse();
     let json = matches!(&command, Command::Serve(options) if matches!(options.log_format, LogFormat::Json));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ran = runtime.map_err(Into::into).and_then(|runtime| {
@@ -96,6 +100,14 @@ fn main() -> ExitCode {
         let _ = writeln!(stderr(), "rps: {error:#}");
     }
     ExitCode::FAILURE
+}
+
+/// An environment variable that is empty counts as unset.
+fn parse() -> Command {
+    let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let unset = |flag: Arg| if flag.get_env().is_some_and(is_empty) { flag.env(None) } else { flag };
+    let matches = Command::command().mut_subcommands(|command| command.mut_args(unset)).get_matches();
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 async fn run(command: Command) -> Result<()> {

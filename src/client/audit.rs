@@ -14,6 +14,7 @@ pub struct Audit {
     pub match_id: String,
     pub settings: pb::Settings,
     pub ruleset: Ruleset,
+    pub rated: bool,
     /// The reader's own.
     pub seat: Option<Seat>,
     pub score: pb::Score,
@@ -51,7 +52,7 @@ impl Audit {
                 self.settings = started.settings.context("the match has no settings")?;
                 self.ruleset =
                     pb::ruleset(self.settings.ruleset).context("this version does not know the match's rules")?;
-                self.seat = pb::seat(started.your_seat);
+                (self.seat, self.rated) = (pb::seat(started.your_seat), started.rated);
                 self.computer = started.two.as_ref().is_some_and(|two| two.computer);
             }
             Some(Kind::RoundOpened(opened)) => {

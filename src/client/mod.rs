@@ -8,7 +8,7 @@ pub mod verify;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
@@ -59,14 +59,15 @@ impl Client {
 
 /// Takes `host:port` as well as a URL.
 pub fn endpoint(server: &str, ca_cert: Option<&Path>) -> anyhow::Result<Endpoint> {
-    let server = server.trim();
-    let url = url::Url::parse(&if server.contains("://") { server.into() } else { format!("http://{server}") });
+    let (server, scheme) = (server.trim(), if ca_cert.is_some() { "https" } else { "http" });
+    let url = url::Url::parse(&if server.contains("://") { server.into() } else { format!("{scheme}://{server}") });
     let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.context("--server must be like http://127.0.0.1:50051 or https://example.com")?;
     let endpoint = Endpoint::from_shared(url.origin().ascii_serialization())?
         .connect_timeout(Duration::from_secs(10))
         .http2_keep_alive_interval(Duration::from_secs(20));
     if url.scheme() == "http" {
+        ensure!(ca_cert.is_none(), "--ca-cert needs an https:// server");
         return Ok(endpoint);
     }
     let tls = match ca_cert {
@@ -82,7 +83,15 @@ pub fn endpoint(server: &str, ca_cert: Option<&Path>) -> anyhow::Result<Endpoint
 /// Connects now, so that a wrong address is said at once. The link reconnects by itself after that.
 pub async fn connect(endpoint: &Endpoint) -> anyhow::Result<Client> {
     let channel = endpoint.connect().await;
-    let cause = |error| anyhow!("cannot reach {}: {}", endpoint.uri(), anyhow::Error::new(error).root_cause());
+    let cause = |error| {
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        let hints = [
+            ("CaUsedAsEndEntity", ". A server's own certificate needs basicConstraints=CA:FALSE"),
+            ("InvalidContentType", ". If it does not use TLS, name it with http://"),
+        ];
+        let hint = hints.into_iter().find(|(sign, _)| cause.contains(sign)).map_or("", |(_, hint)| hint);
+        anyhow!("cannot reach {}: {cause}{hint}", endpoint.uri())
+    };
     Ok(Client::new(pb::link(channel.map_err(cause)?)))
 }
 
@@ -106,6 +115,17 @@ pub fn printable(text: &str) -> String {
     text.replace(is_control, "\u{FFFD}")
 }
 
+/// People paste the page's links where a code or an id is asked for.
+pub fn from_link(text: &str) -> &str {
+    text.rsplit('=').next().unwrap_or(text)
+}
+
 pub fn explain(status: Status) -> anyhow::Error {
-    anyhow!(printable(if status.message().is_empty() { status.code().description() } else { status.message() }))
+    let message = printable(if status.message().is_empty() { status.code().description() } else { status.message() });
+    let hint = if message.contains("frame with invalid size") {
+        ". If this is an rps server with TLS, name it with https://"
+    } else {
+        ""
+    };
+    anyhow!("{message}{hint}")
 }

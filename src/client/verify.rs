@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, ensure};
 
 use super::audit::Audit;
-use super::{Client, explain, printable};
+use super::{Client, explain, from_link, printable};
 use crate::proto::{self as pb, game_event::Kind};
 use crate::seat::BySeat;
 
 /// Gives a report on the match as far as it has been played, or an error that says what is wrong.
 pub async fn verify(client: &Client, match_id: &str) -> Result<String> {
+    let match_id = from_link(match_id);
     let claimed =
         client.game().get_match(pb::GetMatchRequest { match_id: match_id.into() }).await.map_err(explain)?.into_inner();
     let watch = pb::WatchRequest { match_id: match_id.into(), after_sequence: Some(0) };

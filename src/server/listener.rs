@@ -23,13 +23,16 @@ const TURNED_AWAY: usize = RESERVED_DESCRIPTORS as usize / 4;
 
 pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
     let bound = async {
-        let mut found = tokio::net::lookup_host(address.trim()).await?.collect::<Vec<_>>();
+        let mut found = tokio::net::lookup_host(address.trim())
+            .await
+            .context("an address is like 127.0.0.1:50051")?
+            .collect::<Vec<_>>();
         found.sort_by_key(SocketAddr::is_ipv6);
-        let address = *found.first().ok_or(std::io::ErrorKind::NotFound)?;
+        let address = *found.first().context("that host has no address")?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
-        socket.listen(BACKLOG)
+        anyhow::Ok(socket.listen(BACKLOG)?)
     };
     bound.await.with_context(|| format!("cannot listen on {} ({flag})", address.trim()))
 }

@@ -22,7 +22,7 @@ pub struct Options {
     #[arg(long, env = "RPS_STORE", hide_env_values = true, default_value = "./rps-data")]
     pub store: Location,
     /// Delete ended matches after this long, such as 90d; tallies and ratings stay [default: for ever; 1h in memory]
-    #[arg(long, env = "RPS_KEEP_MATCHES", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "RPS_KEEP_MATCHES", value_name = "DURATION", value_parser = duration)]
     pub keep_matches: Option<Duration>,
     /// What guests may do
     #[arg(long, env = "RPS_GUESTS", value_enum, ignore_case = true, default_value_t)]
@@ -77,6 +77,11 @@ fn origin(text: &str) -> anyhow::Result<HeaderValue> {
         .ok_or_else(|| anyhow::anyhow!("an origin looks like https://example.com"))?
         .ascii_serialization()
         .parse()?)
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text.trim())
+        .map_err(|_| "it needs a number and a unit, such as 90d or 12h; leave it out to keep them for ever")
 }
 
 fn network(text: &str) -> anyhow::Result<IpNet> {

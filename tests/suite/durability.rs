@@ -112,6 +112,57 @@ async fn nobody_loses_on_time_for_an_outage() {
     assert!((25..=30).contains(&left(&server, &short.id).await));
 }
 
+#[tokio::test]
+async fn the_player_who_is_back_first_cannot_run_out_the_others_clock() {
+    let mut server = Server::start(&[]);
+    let Duel { id, one, two, .. } = Duel::start(
+        server.guest().await,
+        server.guest().await,
+        pb::Settings { move_time: seconds(5.0), ..first_to(9) },
+    )
+    .await;
+    one.throw(&id, 1, Rock).await.unwrap();
+    server.restart();
+    let (one, two) = (one.on(server.client()), two.on(server.client()));
+    let left = |answer: pb::SubmitMoveResponse| answer.open_round.unwrap().time_left.unwrap().seconds;
+    assert!(left(two.throw(&id, 1, Rock).await.unwrap()) > 20);
+    one.throw(&id, 2, Rock).await.unwrap();
+    assert!(left(two.throw(&id, 2, Rock).await.unwrap()) <= 5, "both are back");
+}
+
+#[tokio::test]
+async fn damaged_records_hold_up_nobody_else_and_a_copy_reports_them() {
+    let (mut server, folder) = (Server::start(&[]), tempfile::tempdir().unwrap());
+    let (ann, bob) = (server.guest().await, server.guest().await);
+    Duel::start(ann.clone(), bob.clone(), first_to(1)).await.round(1, Rock, Paper).await;
+    bob.profile_after(1).await;
+    server.terminate().await;
+    let records = rusqlite::Connection::open(server.store.join("records.db")).unwrap();
+    let profile = [b"p", &ann.id.parse::<rps::ids::PlayerId>().unwrap().0[..]].concat();
+    records
+        .execute("UPDATE records SET value = x'0102030405' WHERE key = ? OR substr(key, 1, 1) = x'6d'", [profile])
+        .unwrap();
+    let said = complaint(&["copy", "--from", server.store.to_str().unwrap(), "--to", folder.path().to_str().unwrap()]);
+    assert!(said.contains("2 of its records are unreadable"), "{said}");
+
+    let server = Server::on(&server.store, &["--keep-matches", "1s"]);
+    let duel = Duel::start(ann.on(server.client()), bob.on(server.client()), first_to(1)).await;
+    duel.round(1, Rock, Paper).await;
+    assert_eq!(duel.two.profile_after(2).await.against_players.unwrap().wins, 2);
+    assert_eq!(refusal(duel.one.profile("").await), Unavailable);
+    assert_eq!(
+        refusal::<()>(Err(eventually("it is forgotten", async || duel.two.get(&duel.id).await.err()).await)),
+        NotFound
+    );
+
+    records.execute_batch("BEGIN IMMEDIATE").unwrap();
+    server.guest().await;
+    eventually("records that cannot be written are unhealthy", async || (!server.is_healthy().await).then_some(()))
+        .await;
+    records.execute_batch("END").unwrap();
+    eventually("it is healthy", async || server.is_healthy().await.then_some(())).await;
+}
+
 /// `RPS_KILLS` says how many.
 #[tokio::test(flavor = "multi_thread")]
 async fn no_kill_under_load_loses_or_changes_anything() {

@@ -34,8 +34,10 @@ async fn matches_and_spectators() {
     let mut duel = Duel::start(server.guest().await, server.guest().await, first_to(1)).await;
     duel.one.join(with_id("again", computer(first_to(1)))).await.unwrap();
     is_limit(duel.one.join(rated()).await, "live matches per player (2)");
-    duel.two.join(invite(first_to(1))).await.unwrap();
     let late = server.guest().await;
+    let _waiting = late.join(with_id("wait", rated())).await.unwrap();
+    duel.two.join(invite(first_to(1))).await.unwrap();
+    late.join(with_id("wait", rated())).await.expect("a wait may be resumed");
     is_limit(late.join(computer(first_to(1))).await, "live matches per node (3)");
 
     let _watching = late.watch(&duel.id, None).await.unwrap();
@@ -58,7 +60,10 @@ async fn queues_streams_disk_and_history() {
     is_limit(player.join(quick(first_to(33))).await, "queues per player (32)");
     streams.push(player.play().await.unwrap());
     is_limit(player.play().await, "streams per node (35)");
-    duel.one.watch(&duel.id, None).await.expect("a player may always come back");
+    streams.push(duel.one.watch(&duel.id, None).await.expect("a player may always come back"));
+    streams.push(duel.one.play().await.unwrap());
+    is_limit(duel.one.play().await, "streams per node (35)");
+    duel.two.watch(&duel.id, None).await.expect("whatever the other does");
 
     is_limit(Server::start(&["--min-free-disk-mib", "999999999999"]).guest().await.join(rated()).await, "free disk");
     is_limit(Server::start(&["--max-history-mib", "0"]).guest().await.join(rated()).await, "live history per node");
@@ -94,8 +99,13 @@ async fn rates() {
     let duel = Duel::start(server.guest().await, server.guest().await, first_to(1)).await;
     let (player, mut hosts) = (&duel.one, duel.two.join(invite(first_to(1))).await.unwrap());
     let guesser = server.guest().await;
+    let mut other = duel.two.join(invite(first_to(1))).await.unwrap();
+    let taken = until!(other, Waiting).invite_code;
+    guesser.join(accept(&taken)).await.unwrap();
     exhaust("wrong invite codes per address", 300, async || guesser.join(accept("AAAAA-AAAAA")).await).await;
     is_limit(guesser.join(accept(&until!(hosts, Waiting).invite_code)).await, "wrong invite codes");
+    guesser.join(accept(&taken)).await.expect("an invitation that was accepted may be repeated");
+    exhaust("reads per caller", 2_000, async || guesser.resign(&format!("{}0", "1".repeat(35))).await).await;
     exhaust("new guests per address", 1_997, async || player.client.new_guest("").await).await;
     exhaust("joins per player", 999, async || player.join(rated()).await).await;
     exhaust("reads per caller", 2_000, async || player.get(&duel.id).await).await;

@@ -74,6 +74,7 @@ async fn one_connection_carries_thousands_of_players_whose_ids_last() {
     };
     let seated = futures_util::future::join_all((0..2_000).map(seat)).await;
     assert_eq!(seated.iter().map(|(id, _)| id).collect::<std::collections::BTreeSet<_>>().len(), 2_000);
+    player(&client, 8).profile(&seated[7].0).await.expect("a player in a first match has a profile");
     server.restart();
     assert_eq!(player(&server.client(), 7).list(true, 0).await.unwrap()[0].one.as_ref().unwrap().id, seated[7].0);
 }

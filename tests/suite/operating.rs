@@ -138,6 +138,8 @@ async fn browsers_get_the_page_and_grpc_web_from_allowed_origins() {
         let answer = preflight.header("access-control-request-method", "POST").send().await.unwrap();
         assert_eq!(answer.headers().contains_key("access-control-allow-origin"), allowed);
     }
+    let unasked = http.post(format!("{url}/rps.v1.PlayerService/CreateGuest")).header("content-type", "text/plain");
+    assert_eq!(unasked.send().await.unwrap().status(), 415);
     let peers_only =
         http.post(format!("{url}/rps.peer.v1.PeerService/Claim")).header("content-type", "application/grpc-web");
     assert_eq!(peers_only.send().await.unwrap().headers()["grpc-status"], "12");

@@ -120,7 +120,7 @@ fn friends_play_by_code_through_a_restart_and_then_a_rematch() {
     let mut bob = bob.types("rock\ny\nr\n");
     assert_eq!(ann.shows("You chose"), "You chose paper. Bob chose rock. (commitment verified)");
     let id = ann.shown.lines().find_map(|line| line.strip_prefix("Match ")).unwrap().to_owned();
-    bob.shows("Waiting for an opponent");
+    bob.shows("for a rematch");
     let shown = ann.types("yes\ns\nn\n").close();
     assert!(shown.contains("Reconnected.") && shown.ends_with("1 win, 1 loss, 0 ties.\n"), "{shown}");
 
@@ -144,6 +144,50 @@ async fn a_guest_is_remembered_privately_and_told_their_rating() {
     assert_eq!(again.shows("rating"), "Your rating is now 1662, provisional.");
     assert!(first.starts_with("You are Ann.") && again.close().starts_with("You are Ann."));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), remembered);
+}
+
+#[test]
+fn a_player_whose_terminal_died_returns_and_can_still_reveal() {
+    let (server, home) = (Server::start(&[]), tempfile::tempdir().unwrap());
+    let open = |name| {
+        Terminal::open(&["--server", server.address(), "--name", name, "--quick", "--commit-reveal"], home.path())
+    };
+    let (mut ann, mut bob) = (open("Ann").types("r\np\n"), open("Bob").types("r\n"));
+    ann.shows("Round 2");
+    ann.shows("Waiting for Bob");
+    drop(ann);
+    let mut ann = open("Ann");
+    ann.shows("you return to it");
+    bob = bob.types("r\n");
+    assert_eq!(ann.shows("Paper beats"), "Paper beats rock. You win the round.");
+    assert!(bob.close().ends_with("0 wins, 1 loss, 1 tie.\n") && ann.close().ends_with("1 win, 0 losses, 1 tie.\n"));
+    assert_eq!(home.path().join("rps").read_dir().unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn the_end_of_input_leaves_a_queue_and_resigns_a_match() {
+    let (server, home) = (Server::start(&[]), tempfile::tempdir().unwrap());
+    let mut waiting = Terminal::open(&["--server", server.address(), "--rated"], home.path());
+    assert_eq!(waiting.shows("Waiting"), "Waiting for an opponent who wants classic rules, rated, first to 3...");
+    waiting.close();
+
+    let mut events = server.guest().await.join(invite(first_to(1))).await.unwrap();
+    let link = format!("http://example.com/#invite={}", until!(events, Waiting).invite_code);
+    let mut playing = Terminal::open(&["--server", server.address(), "--join", &link], home.path());
+    playing.shows("Round 1");
+    assert!(
+        playing
+            .close()
+            .contains("You resign.\nFinal tally of rounds: 0 wins, 0 losses, 0 ties. Matches: 0 won, 1 lost.")
+    );
+    assert_eq!(until!(events, MatchEnded).outcome(), pb::Outcome::Win);
+}
+
+#[test]
+fn empty_variables_are_unset() {
+    let home = tempfile::tempdir().unwrap();
+    let output = game(&[], home.path()).env("RPS_SERVER", "").env("RPS_CA_CERT", "").output().unwrap();
+    assert!(output.status.success());
 }
 
 #[test]

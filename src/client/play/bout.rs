@@ -2,50 +2,65 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep_until};
 
 use super::console::{BOLD, FAINT, colour};
 use super::follow::{News, follow, pause};
+use super::tokens::Secret;
 use super::{Sitting, menu};
 use crate::client::audit::{Audit, Checked};
 use crate::client::{explain, is_worth_waiting_out, printable, reason};
 use crate::commitment::{Commitment, Salt};
 use crate::proto::{
-    self as pb, ErrorReason, game_event::Kind, match_result::Reason, submit_move_request::Kind as Sent,
+    self as pb, ErrorReason, game_event::Kind, join_request::Opponent, match_result::Reason,
+    submit_move_request::Kind as Sent,
 };
 use crate::rules::{Gesture, Outcome};
-use crate::seat::Seat;
+use crate::seat::{BySeat, Seat};
 
 const WARNING: Duration = Duration::from_secs(10);
 
 pub struct Bout<'a> {
     sitting: &'a mut Sitting,
     audit: Audit,
+    /// What to say while there is no opponent.
+    awaited: String,
     opponent: String,
     /// When the move that is being asked for is due.
     due: Option<Instant>,
     warned: bool,
     thrown: Option<(Gesture, Salt)>,
+    secret: Option<Secret>,
     opponent_moved: bool,
     /// For an opponent.
     waiting: bool,
+    /// On a match that an earlier run left. Nothing is asked until the present is reached.
+    catching_up: bool,
 }
 
 impl<'a> Bout<'a> {
     /// Gives the ended match, or `None` if the player left or no match came about.
-    pub async fn play(sitting: &'a mut Sitting, join: pb::JoinRequest) -> Result<Option<Audit>> {
-        let mut following = follow(sitting.client.clone(), join);
-        let (audit, opponent) = Default::default();
+    pub async fn play(
+        sitting: &'a mut Sitting,
+        join: pb::JoinRequest,
+        returning_to: Option<String>,
+    ) -> Result<Option<Audit>> {
+        let (awaited, catching_up) = (awaited(&join), returning_to.is_some());
+        let mut following = follow(sitting.client.clone(), join, returning_to.unwrap_or_default());
+        let (audit, opponent, due, warned, thrown, secret, opponent_moved, waiting) = Default::default();
         let mut bout = Self {
             sitting,
             audit,
+            awaited,
             opponent,
-            due: None,
-            warned: false,
-            thrown: None,
-            opponent_moved: false,
-            waiting: false,
+            due,
+            warned,
+            thrown,
+            secret,
+            opponent_moved,
+            waiting,
+            catching_up,
         };
         while !bout.audit.ended {
             let warning =
@@ -59,6 +74,9 @@ impl<'a> Bout<'a> {
                     News::Failed(status) if reason(&status) == Some(ErrorReason::NoRematch) => {
                         bout.sitting.console.say("Your opponent did not ask for a rematch.");
                         return Ok(None);
+                    }
+                    News::Failed(status) if reason(&status) == Some(ErrorReason::Replaced) => {
+                        bail!("you have joined this queue from somewhere else; to play yourself, give each terminal its own --name");
                     }
                     News::Failed(status) => return Err(explain(status)),
                 },
@@ -82,22 +100,19 @@ impl<'a> Bout<'a> {
         let own = self.audit.seat.unwrap_or(Seat::One);
         self.waiting = self.audit.sequence == 0;
         match event.kind {
-            Some(Kind::Waiting(waiting)) if waiting.invite_code.is_empty() => {
-                self.sitting.console.say("Waiting for an opponent...")
-            }
+            Some(Kind::Waiting(waiting)) if waiting.invite_code.is_empty() => self.sitting.console.say(&self.awaited),
             Some(Kind::Waiting(waiting)) => {
                 let code = printable(&waiting.invite_code);
                 self.sitting.live_match = Some(waiting.match_id);
                 self.sitting.console.say(format_args!(
                     "Your invitation code is {BOLD}{code}{BOLD:#}. Your friend joins with --join {code}"
                 ));
-                self.sitting.console.say("Waiting for an opponent...");
+                self.sitting.console.say(&self.awaited);
             }
             Some(Kind::MatchStarted(started)) => {
                 let opponent = if own == Seat::One { started.two } else { started.one };
                 self.opponent = printable(&opponent.unwrap_or_default().name);
-                let (rated, first_to) = (if started.rated { "rated, " } else { "" }, self.audit.settings.first_to);
-                let terms = format!("{rated}{} rules, first to {first_to}", self.audit.ruleset);
+                let terms = terms(started.rated, &self.audit.settings);
                 self.sitting.console.say(format_args!("\n{BOLD}You against {}{BOLD:#} ({terms})", self.opponent));
                 if self.sitting.online {
                     self.note(&format!("Match {}", printable(&started.match_id)));
@@ -108,11 +123,15 @@ impl<'a> Bout<'a> {
                 (self.thrown, self.opponent_moved) = (None, false);
                 let chosen = if opened.computer_commitment.is_empty() { "" } else { " The computer has chosen." };
                 self.sitting.console.say(format_args!("Round {}.{chosen}", opened.round));
-                self.set_due(opened.time_left);
+                self.set_due(opened.time_left.filter(|_| !self.catching_up));
             }
             Some(Kind::MoveSealed(sealed)) if pb::seat(sealed.seat) == Some(own) => {
                 self.due = None;
-                if self.sitting.hurried && !self.opponent_moved {
+                if let Some(commitment) = Commitment::from_hex(&sealed.commitment).filter(|_| self.thrown.is_none()) {
+                    self.secret = Secret::of(commitment).ok();
+                    self.thrown = self.secret.as_ref().and_then(Secret::recall);
+                }
+                if self.sitting.hurried && !self.opponent_moved && !self.catching_up {
                     self.note(&format!("Waiting for {}...", self.opponent));
                 }
             }
@@ -123,11 +142,12 @@ impl<'a> Bout<'a> {
                     self.ask();
                 }
             }
-            // After an outage there may be more time than there was.
-            Some(Kind::Heartbeat(pb::Heartbeat { open_round: Some(open) }))
-                if self.due.is_some() && self.sitting.hurried =>
-            {
-                self.set_due(open.time_left);
+            Some(Kind::Heartbeat(pb::Heartbeat { open_round: Some(open) })) => {
+                let sealed = BySeat { one: open.one, two: open.two }[own].as_ref().is_some_and(|own| own.sealed);
+                // After an outage there may be more time than there was.
+                if (std::mem::take(&mut self.catching_up) || self.due.is_some() && self.sitting.hurried) && !sealed {
+                    self.set_due(open.time_left);
+                }
             }
             Some(Kind::RevealOpened(_)) => {
                 if let Some((gesture, salt)) = self.thrown {
@@ -154,6 +174,7 @@ impl<'a> Bout<'a> {
         );
         let (outcome, opponent, console) = (own.outcome(winner), &self.opponent, &mut self.sitting.console);
         self.sitting.rounds.add(outcome);
+        self.secret.take().into_iter().for_each(Secret::forget);
         let verdict = match outcome {
             Outcome::Win => "You win the round.".into(),
             Outcome::Loss => format!("{opponent} wins the round."),
@@ -174,6 +195,7 @@ impl<'a> Bout<'a> {
     fn show_result(&mut self, result: &pb::MatchResult, own: Seat) {
         let (outcome, opponent) = (own.outcome(pb::seat(result.winner)), &self.opponent);
         self.sitting.live_match = None;
+        self.secret.take().into_iter().for_each(Secret::forget);
         let why = match (result.reason(), outcome) {
             (Reason::Aborted, _) if opponent.is_empty() => {
                 return self.sitting.console.say("Nobody accepted the invitation.");
@@ -213,7 +235,12 @@ impl<'a> Bout<'a> {
         let (audit, salt) = (&self.audit, Salt(rand::random()));
         (self.thrown, self.due) = (Some((gesture, salt)), None);
         let sent = match audit.seat.filter(|_| audit.commit_reveal()) {
-            Some(seat) => Sent::Commitment(Commitment::new(&audit.match_id, audit.round(), seat, gesture, &salt).hex()),
+            Some(seat) => {
+                let commitment = Commitment::new(&audit.match_id, audit.round(), seat, gesture, &salt);
+                // Without the file the match still goes on, as long as this run does.
+                self.secret = Secret::of(commitment).ok().filter(|secret| secret.keep((gesture, salt)).is_ok());
+                Sent::Commitment(commitment.hex())
+            }
             None => Sent::Gesture(pb::Gesture::from(gesture).into()),
         };
         self.send(sent).await
@@ -259,5 +286,24 @@ impl<'a> Bout<'a> {
 
     fn note(&mut self, text: &str) {
         self.sitting.console.say(format_args!("{FAINT}{text}{FAINT:#}"));
+    }
+}
+
+fn terms(rated: bool, settings: &pb::Settings) -> String {
+    let rules = pb::ruleset(settings.ruleset).unwrap_or_default();
+    let sealing = if settings.sealing() == pb::Sealing::CommitReveal { ", commit-reveal" } else { "" };
+    let length = if rated { "rated, first to 3".into() } else { format!("first to {}", settings.first_to) };
+    format!("{rules} rules, {length}{sealing}")
+}
+
+fn awaited(join: &pb::JoinRequest) -> String {
+    match (&join.opponent, &join.settings) {
+        (Some(Opponent::Quick(quick)), Some(settings)) => {
+            format!("Waiting for an opponent who wants {}...", terms(quick.rated, settings))
+        }
+        (Some(Opponent::RematchOf(_)), _) => {
+            "Waiting up to a minute for your opponent to ask for a rematch too...".into()
+        }
+        _ => "Waiting for an opponent...".into(),
     }
 }

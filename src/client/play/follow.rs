@@ -21,11 +21,12 @@ pub struct Following {
     _task: AbortOnDropHandle<()>,
 }
 
-pub fn follow(client: Client, join: pb::JoinRequest) -> Following {
+/// Joins, unless `match_id` names a match to return to.
+pub fn follow(client: Client, join: pb::JoinRequest, mut match_id: String) -> Following {
     let (sender, news) = mpsc::channel(16);
     let join = pb::JoinRequest { request_id: format!("{:032x}", rand::random::<u128>()), ..join };
     let task = tokio::spawn(async move {
-        let (mut match_id, mut sequence, mut lost) = (String::new(), 0, false);
+        let (mut sequence, mut lost) = (0, false);
         loop {
             let attempt = async {
                 let mut events = if match_id.is_empty() {

@@ -10,7 +10,7 @@ pub fn menu(ruleset: Ruleset) -> String {
 /// A number, a word in any case, or an unambiguous start of one. Otherwise, what is wrong.
 pub fn gesture(ruleset: Ruleset, line: &str) -> Result<Gesture, String> {
     let (typed, count) = (tidy(line), ruleset.gestures().len());
-    let hint = format!("Type a number from 1 to {count}, or a gesture's name.");
+    let hint = format!("Type a number from 1 to {count}, a gesture's name, or q to quit.");
     if typed.is_empty() {
         return Err(format!("You typed nothing. {hint}"));
     }
@@ -39,7 +39,7 @@ pub fn yes_or_no(line: &str) -> Option<bool> {
 }
 
 pub fn is_quit(line: &str) -> bool {
-    matches!(&*tidy(line), "q" | "quit")
+    matches!(&*tidy(line), "q" | "quit" | "exit")
 }
 
 /// A file of moves that was saved on Windows may begin with a byte-order mark.

@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::time::{sleep, timeout};
 
-use super::{Client, connect, endpoint, explain, printable, reason};
+use super::{Client, connect, endpoint, explain, from_link, printable, reason};
 use crate::proto::{self as pb, Link, join_request::Opponent};
 use crate::rules::{Outcome, Ruleset};
 use bout::Bout;
@@ -37,7 +37,7 @@ pub struct Options {
     /// Play on this server, such as http://127.0.0.1:50051
     #[arg(long, env = "RPS_SERVER", value_name = "URL", help_heading = "Online")]
     pub server: Option<String>,
-    /// Play whoever else is waiting
+    /// Play whoever else is waiting with the same options
     #[arg(long, conflicts_with_all = ["invite", "join"], help_heading = "Online")]
     quick: bool,
     /// Play a rated match, first to 3
@@ -46,7 +46,7 @@ pub struct Options {
     /// Get a code for a friend to join with
     #[arg(long, conflicts_with = "join", help_heading = "Online")]
     invite: bool,
-    /// Accept a friend's invitation
+    /// Accept a friend's invitation, by its code or its link
     #[arg(long, value_name = "CODE", help_heading = "Online")]
     join: Option<String>,
     /// Keep each move even from the server until both are in; with --join, the invitation decides
@@ -79,7 +79,7 @@ impl Options {
         let sealing = if self.commit_reveal { pb::Sealing::CommitReveal } else { pb::Sealing::Server };
         let settings = pb::Settings { first_to: self.first_to, sealing: sealing.into(), ..ruleset };
         let (settings, opponent) = match &self.join {
-            Some(code) => (None, Opponent::InviteCode(code.clone())),
+            Some(code) => (None, Opponent::InviteCode(from_link(code).into())),
             None if self.rated => {
                 (Some(ruleset), Opponent::Quick(pb::QuickMatch { rated: true, ..Default::default() }))
             }
@@ -144,7 +144,14 @@ pub async fn play(options: Options, offline: impl Future<Output = Result<Link>>)
     };
     if let Some(match_id) = sitting.live_match.take().filter(|_| played.is_ok()) {
         let (mut game, resign) = (sitting.client.game(), sitting.client.signed(pb::ResignRequest { match_id }));
-        let _ = timeout(Duration::from_secs(2), game.resign(resign)).await;
+        let result = timeout(Duration::from_secs(2), game.resign(resign))
+            .await
+            .ok()
+            .and_then(|answer| answer.ok()?.into_inner().result);
+        if sitting.hurried && result.is_some_and(|result| result.outcome() == pb::Outcome::Loss) {
+            sitting.console.say("You resign.");
+            sitting.matches.add(Outcome::Loss);
+        }
     }
     played.map(|()| sitting.show_tally("Final tally"))
 }
@@ -158,14 +165,16 @@ async fn sign_in(options: &Options, server: &str, console: &mut Console) -> Resu
     let (tokens, name) =
         (Tokens::of(endpoint.uri())?, options.name.as_deref().map(str::trim).filter(|name| !name.is_empty()));
     let mut guest = None;
-    if let Some(token) = tokens.find(name) {
+    for token in tokens.find(name) {
         match profile(&client.with_token(&token)?).await {
             Ok(profile) => guest = Some(pb::Guest { player: profile.player, token }),
-            Err(status) if reason(&status) == Some(pb::ErrorReason::BadToken) => {
-                console.say("This server no longer knows your guest, so you are a new one.")
-            }
+            Err(status) if reason(&status) == Some(pb::ErrorReason::BadToken) => continue,
             Err(status) => return Err(explain(status)),
         }
+        break;
+    }
+    if guest.is_none() && tokens.find(name).next().is_some() {
+        console.say("This server does not know the guest that you were, so you are a new one.");
     }
     let guest = match guest {
         Some(guest) => guest,
@@ -184,15 +193,16 @@ async fn profile(client: &Client) -> Result<pb::Profile, tonic::Status> {
 impl Sitting {
     async fn play(&mut self, options: &Options) -> Result<()> {
         let mut request = options.request();
+        let mut left = if self.hurried && options.join.is_none() { self.match_left_behind().await } else { None };
         loop {
             let before = if options.rated { Some(profile(&self.client).await.map_err(explain)?) } else { None };
             // Nobody should be paired with a player who has already left.
             if self.hurried && self.console.is_spent() {
                 return Ok(());
             }
-            let ended = Bout::play(self, request.clone()).await?;
+            let ended = Bout::play(self, request.clone(), left.take()).await?;
             let Some(ended) = ended.filter(|ended| !ended.match_id.is_empty()) else { return Ok(()) };
-            if let Some(before) = before {
+            if let Some(before) = before.filter(|_| ended.rated) {
                 self.show_rating(&before, ended.ruleset).await;
             }
             self.show_tally("Tally");
@@ -203,6 +213,15 @@ impl Sitting {
                 request = pb::JoinRequest { opponent: Some(Opponent::RematchOf(ended.match_id)), ..Default::default() };
             }
         }
+    }
+
+    /// One against a person, whose clock is running.
+    async fn match_left_behind(&mut self) -> Option<String> {
+        let request = self.client.signed(pb::ListMatchesRequest { live: true, ..Default::default() });
+        let live = self.client.game().list_matches(request).await.ok()?.into_inner().matches;
+        let left = live.into_iter().find(|live| live.two.as_ref().is_some_and(|two| !two.computer))?;
+        self.console.say("You left a match that is still going on, so you return to it.");
+        Some(left.id)
     }
 
     async fn read(&mut self, asked: bool, unseated: bool) -> Option<String> {
@@ -250,8 +269,9 @@ impl Sitting {
             [count(*wins, "win", "wins"), count(*losses, "loss", "losses"), count(*ties, "tie", "ties")].join(", ");
         // When every match is one deciding round, the two tallies say the same.
         let differs = (matches.wins, matches.losses) != (*wins, *losses);
+        let unit = if differs { " of rounds" } else { "" };
         let matches =
             if differs { format!(" Matches: {} won, {} lost.", matches.wins, matches.losses) } else { String::new() };
-        self.console.say(format_args!("{title}: {rounds}.{matches}"));
+        self.console.say(format_args!("{title}{unit}: {rounds}.{matches}"));
     }
 }
