@@ -21,13 +21,18 @@ use rps::records::{Entry, Records};
 use rps::rules::Ruleset;
 use rps::seat::Seat;
 use rps::store::{self, Access, Location, format::Batch};
+use tokio::runtime::Builder;
+use tonic::transport::{Server, server::TcpIncoming};
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+fn main() -> Result<()> {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
-    if names == ["serve-bare"] {
-        return serve_bare().await;
+    match names.first().and_then(|name| name.strip_prefix("serve-")) {
+        Some(bare) => serve_bare(bare == "tonic"),
+        None => Builder::new_current_thread().enable_all().build()?.block_on(measure(&names)),
     }
+}
+
+async fn measure(names: &[String]) -> Result<()> {
     let wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     if wanted("unary") {
         unary().await?;
@@ -119,24 +124,30 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// tonic's own handling of a unary call, on hyper's defaults, with a handler that does nothing.
-async fn serve_bare() -> Result<()> {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    println!("listening on {}", listener.local_addr()?);
-    let service = hyper::service::service_fn(async |request| {
+/// A unary handler that does nothing: in tonic's own server as it comes, or on one thread of plain hyper.
+fn serve_bare(in_tonic: bool) -> Result<()> {
+    async fn nothing<B>(request: http::Request<B>) -> Result<http::Response<tonic::body::Body>, Infallible>
+    where
+        B: http_body::Body<Error: Into<tower::BoxError> + Send> + Send + 'static,
+    {
         let handler = tower::service_fn(async |_: tonic::Request<pb::SubmitMoveRequest>| {
             Ok(tonic::Response::new(pb::SubmitMoveResponse::default()))
         });
-        Ok::<_, Infallible>(tonic::server::Grpc::new(tonic_prost::ProstCodec::default()).unary(handler, request).await)
-    });
-    loop {
-        let (socket, _) = listener.accept().await?;
-        socket.set_nodelay(true)?;
-        tokio::spawn(
-            hyper::server::conn::http2::Builder::new(TokioExecutor::new())
-                .serve_connection(TokioIo::new(socket), service),
-        );
+        Ok(tonic::server::Grpc::new(tonic_prost::ProstCodec::default()).unary(handler, request).await)
     }
+    let mut runtime = if in_tonic { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    runtime.enable_all().build()?.block_on(async {
+        let mut incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
+        println!("listening on {}", incoming.local_addr()?);
+        if in_tonic {
+            return Ok(Server::builder().serve_with_incoming(tower::service_fn(nothing), incoming).await?);
+        }
+        while let Some(socket) = incoming.try_next().await? {
+            let http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+            tokio::spawn(http.serve_connection(TokioIo::new(socket), hyper::service::service_fn(nothing)));
+        }
+        Ok(())
+    })
 }
 
 /// 200 players send SubmitMove in a closed loop, with no stream open.
@@ -145,14 +156,15 @@ async fn unary() -> Result<()> {
     for connections in [200, 2] {
         let folder = tempfile::tempdir()?;
         let (rps, client) = serve(folder.path()).await?;
-        let (bare, _) = started(Command::new(std::env::current_exe()?).arg("serve-bare")).await?;
+        let bare = async |name| anyhow::Ok(started(Command::new(std::env::current_exe()?).arg(name)).await?.0);
+        let (tonic, hyper) = (bare("serve-tonic").await?, bare("serve-hyper").await?);
         let tokens = try_join_all((0..200).map(|_| client.new_guest(""))).await?;
         let players = async |server: &OwnServer| -> Result<Vec<Client>> {
             let endpoint = endpoint(&server.address, None)?;
             let links = try_join_all((0..connections).map(|_| connect(&endpoint))).await?;
             tokens.iter().zip(links.iter().cycle()).map(|(guest, link)| link.with_token(&guest.token)).collect()
         };
-        let (ours, theirs) = (players(&rps).await?, players(&bare).await?);
+        let [ours, on_tonic, on_hyper] = [players(&rps).await?, players(&tonic).await?, players(&hyper).await?];
         let mut passes = Vec::new();
         for _ in 0..5 {
             let ids = try_join_all(ours.chunks(2).map(seat)).await?;
@@ -166,11 +178,18 @@ async fn unary() -> Result<()> {
                 try_join_all(pairs).await.map(drop)
             };
             let calls = 200 * ROUNDS as usize;
-            passes.push([cost(&rps, calls, play(&ours)).await?, cost(&bare, calls, play(&theirs)).await?]);
+            passes.push([
+                cost(&rps, calls, play(&ours)).await?,
+                cost(&tonic, calls, play(&on_tonic)).await?,
+                cost(&hyper, calls, play(&on_hyper)).await?,
+            ]);
         }
-        let [ours, theirs, ratio] = [|[a, _]: [f64; 2]| a, |[_, b]: [f64; 2]| b, |[a, b]: [f64; 2]| a / b]
-            .map(|pick| median(passes.iter().copied().map(pick).collect()));
-        println!("unary, {connections} connections: a move {ours:.1} µs, a bare call {theirs:.1} µs, ratio {ratio:.2}");
+        let [ours, tonic, hyper] = [0, 1, 2].map(|server| median(passes.iter().map(|pass| pass[server]).collect()));
+        let [to_tonic, to_hyper] =
+            [1, 2].map(|server| median(passes.iter().map(|pass| pass[0] / pass[server]).collect()));
+        println!(
+            "unary, {connections} connections: a move {ours:.1} µs; {to_tonic:.2} of tonic's {tonic:.1}, {to_hyper:.2} of hyper's {hyper:.1}"
+        );
     }
     Ok(())
 }

@@ -29,7 +29,10 @@ impl Service {
             }
             Found::Elsewhere(node) => {
                 self.node.world.metrics.forwarded_moves.inc();
-                Ok(Box::pin(self.peers.game(&node).submit_move(caller.forward(request))).await?.into_inner())
+                // Boxed, so that a move that stays on this node carries none of its weight.
+                Ok(Box::pin(async move { self.peers.game(&node).submit_move(caller.forward(request)).await })
+                    .await?
+                    .into_inner())
             }
         }
     }

@@ -114,25 +114,28 @@ impl Service {
     }
 
     /// Identifies the caller, and turns what the handler gives into a reply.
-    async fn answer<In, Out, F>(
+    fn answer<In, Out, F: Future<Output = Result<Out>>>(
         &self,
         request: Request<In>,
         handle: impl FnOnce(Caller, In) -> F,
-    ) -> Result<Response<Out>, Status>
-    where
-        F: Future<Output = Result<Out>>,
-    {
-        let (metadata, extensions, message) = request.into_parts();
-        let source = extensions.get().copied().unwrap_or(Source::Client(Ipv4Addr::LOCALHOST.into()));
-        let answered = async {
-            let identity = match (source, metadata.get("authorization")) {
-                (Source::Peer, _) => peers::identity(&metadata),
-                (_, Some(header)) => Some(self.auth.identify(header.as_bytes()).await?),
+    ) -> impl Future<Output = Result<Response<Out>, Status>> {
+        // Taken apart here, so that the headers do not weigh on the future.
+        let source = request.extensions().get().copied().unwrap_or(Source::Client(Ipv4Addr::LOCALHOST.into()));
+        let name = if matches!(source, Source::Peer) { peers::PLAYER_HEADER } else { "authorization" };
+        let (header, message) = (request.metadata().as_ref().get(name).cloned(), request.into_inner());
+        async move {
+            let identity = match (source, header) {
                 (_, None) => None,
+                (Source::Peer, Some(header)) => peers::identity(header.as_bytes()),
+                (_, Some(header)) => {
+                    Some(self.auth.identify(header.as_bytes()).await.map_err(|refusal| self.status(refusal))?)
+                }
             };
-            handle(Caller { identity, source }, message).await
-        };
-        answered.await.map(Response::new).map_err(|refusal| self.status(refusal))
+            handle(Caller { identity, source }, message)
+                .await
+                .map(Response::new)
+                .map_err(|refusal| self.status(refusal))
+        }
     }
 
     /// Forgets what is no longer needed. Call it now and then.

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use data_encoding::BASE64URL_NOPAD;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
-use tonic::metadata::{MetadataMap, MetadataValue};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::session::{Door, Session};
@@ -19,7 +19,7 @@ use crate::proto::game_service_client::GameServiceClient;
 use crate::proto::peer::{self, peer_service_client::PeerServiceClient, peer_service_server::PeerService};
 use crate::refusal::{Refusal, Result};
 
-const PLAYER_HEADER: &str = "rps-player-bin";
+pub const PLAYER_HEADER: &str = "rps-player";
 /// Nodes come and go with new ports, so the links to them are not kept for ever.
 const MOST_LINKS: usize = 256;
 
@@ -57,15 +57,15 @@ impl Peers {
 impl Caller {
     pub(super) fn forward<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
-        if let Some(player) = self.player().ok().and_then(|player| postcard::to_stdvec(player).ok()) {
-            request.metadata_mut().insert_bin(PLAYER_HEADER, MetadataValue::from_bytes(&player));
-        }
+        let player = self.player().ok().and_then(|player| postcard::to_stdvec(player).ok());
+        let header = player.and_then(|player| BASE64URL_NOPAD.encode(&player).parse().ok());
+        header.map(|header| request.metadata_mut().insert(PLAYER_HEADER, header));
         request
     }
 }
 
-pub fn identity(metadata: &MetadataMap) -> Option<Identity> {
-    let player = postcard::from_bytes(&metadata.get_bin(PLAYER_HEADER)?.to_bytes().ok()?).ok()?;
+pub fn identity(header: &[u8]) -> Option<Identity> {
+    let player = postcard::from_bytes(&BASE64URL_NOPAD.decode(header).ok()?).ok()?;
     Some(Identity { player, expires: None })
 }
 

@@ -95,7 +95,8 @@ impl Port {
         let used = AtomicBool::new(false);
         let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
             used.store(true, Relaxed);
-            self.route(request.map(Body::new), from, crowded).map_ok(|response| response.map(Watched::new))
+            self.route(request.map(|body| Body::new(Watched::request(body))), from, crowded)
+                .map_ok(|response| response.map(Watched::response))
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(Unvectored(socket)), service));
         // hyper has no timeout of its own for a client that never says which HTTP it speaks.

@@ -7,18 +7,15 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
-use tonic::Status;
-use tonic::body::Body;
 
 use crate::limits::READER_STALLED;
 
 thread_local! {
-    /// What the response of the task that is being polled did: whether it had something to send.
-    static OFFERED: Cell<Option<bool>> = const { Cell::new(None) };
+    /// What the bodies of the task that is being polled have said.
+    static CLIENTS_TURN: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
 /// Runs each stream in a task that ends when the stream stalls.
@@ -45,12 +42,12 @@ impl<F: Future<Output = ()>> Future for Guarded<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.project();
-        OFFERED.set(None);
+        CLIENTS_TURN.set(None);
         if this.stream.poll(cx).is_ready() {
             return Poll::Ready(());
         }
-        if let Some(offered) = OFFERED.get() {
-            (*this.clients_turn, *this.patience) = (offered, None);
+        if let Some(turn) = CLIENTS_TURN.get() {
+            (*this.clients_turn, *this.patience) = (turn, None);
         }
         if !*this.clients_turn {
             return Poll::Pending;
@@ -59,31 +56,43 @@ impl<F: Future<Output = ()>> Future for Guarded<F> {
     }
 }
 
-/// A response that tells its task's guard when it is polled.
-pub struct Watched(Body);
+/// A body that tells its task's guard whose turn it is.
+pub struct Watched<B> {
+    body: B,
+    /// Whether it is the client's turn, given whether a poll was ready, and whether that was the end.
+    clients_turn: fn(bool, bool) -> Option<bool>,
+}
 
-impl Watched {
-    pub fn new(body: Body) -> Self {
-        Self(body)
+impl<B> Watched<B> {
+    /// Once a request is whole, it is the server's turn.
+    pub fn request(body: B) -> Self {
+        Self { body, clients_turn: |_, ended| ended.then_some(false) }
+    }
+
+    /// Once a response has something to send, it is the client's turn to take it.
+    pub fn response(body: B) -> Self {
+        Self { body, clients_turn: |ready, _| Some(ready) }
     }
 }
 
-impl http_body::Body for Watched {
-    type Data = Bytes;
-    type Error = Status;
+impl<B: Body + Unpin> Body for Watched<B> {
+    type Data = B::Data;
+    type Error = B::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let frame = Pin::new(&mut self.0).poll_frame(cx);
-        OFFERED.set(Some(frame.is_ready()));
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if let Some(turn) = (self.clients_turn)(frame.is_ready(), matches!(frame, Poll::Ready(None))) {
+            CLIENTS_TURN.set(Some(turn));
+        }
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
+        self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
+        self.body.size_hint()
     }
 }
 
@@ -91,8 +100,10 @@ impl http_body::Body for Watched {
 mod tests {
     use std::time::Duration;
 
+    use bytes::Bytes;
     use futures_util::{StreamExt, stream};
     use hyper_util::rt::TokioIo;
+    use tonic::Status;
 
     use super::*;
 
@@ -104,7 +115,7 @@ mod tests {
             let frames = stream::repeat_with(|| Ok::<_, Status>(Frame::data(Bytes::from_static(&[0; 1000]))));
             let frames =
                 frames.take(if request.uri().path() == "/loud" { usize::MAX } else { 0 }).chain(stream::pending());
-            Ok::<_, Status>(http::Response::new(Watched(Body::new(http_body_util::StreamBody::new(frames)))))
+            Ok::<_, Status>(http::Response::new(Watched::response(http_body_util::StreamBody::new(frames))))
         });
         tokio::spawn(hyper::server::conn::http2::Builder::new(Watchdog).serve_connection(TokioIo::new(far), service));
         let (mut client, connection) = h2::client::handshake(near).await.unwrap();
