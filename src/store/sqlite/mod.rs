@@ -55,6 +55,8 @@ impl Sqlite {
         if verdict != "ok" {
             return Err(Error::Damaged(format!("{JOURNAL}: {}", verdict.replace('\n', " "))));
         }
+        // Every commit waits while the log is folded into the database, so that must be little work.
+        journal.execute_batch("PRAGMA wal_autocheckpoint = 256")?;
         // A large batch of records touches many pages, and should write each of them once.
         writer.execute_batch("PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4096")?;
 
