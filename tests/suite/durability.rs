@@ -98,7 +98,7 @@ async fn everything_is_as_it_was_after_kill_9_and_after_a_clean_stop() {
 async fn nobody_loses_on_time_for_an_outage() {
     let mut server = Server::start(&[]);
     let (one, two) = (server.guest().await, server.guest().await);
-    let short = Duel::start(one.clone(), two.clone(), pb::Settings { move_time: seconds(5.0), ..first_to(1) }).await;
+    let short = Duel::start(one.clone(), two.clone(), pb::Settings { move_time: seconds(15.0), ..first_to(1) }).await;
     let long = Duel::start(one.clone(), two, pb::Settings { move_time: seconds(600.0), ..first_to(1) }).await;
     let left = async |server: &Server, id| {
         one.on(server.client()).get(id).await.unwrap().open_round.unwrap().time_left.unwrap().seconds

@@ -97,13 +97,19 @@ async fn sizes() {
 async fn rates() {
     let server = Server::start(&[]);
     let duel = Duel::start(server.guest().await, server.guest().await, first_to(1)).await;
-    let (player, mut hosts) = (&duel.one, duel.two.join(invite(first_to(1))).await.unwrap());
-    let guesser = server.guest().await;
+    let (player, guesser) = (&duel.one, server.guest().await);
+    let mut own = guesser.join(invite(first_to(1))).await.unwrap();
+    let own_code = until!(own, Waiting).invite_code;
     let mut other = duel.two.join(invite(first_to(1))).await.unwrap();
     let taken = until!(other, Waiting).invite_code;
     guesser.join(accept(&taken)).await.unwrap();
     exhaust("wrong invite codes per address", 300, async || guesser.join(accept("AAAAA-AAAAA")).await).await;
-    is_limit(guesser.join(accept(&until!(hosts, Waiting).invite_code)).await, "wrong invite codes");
+    // The bar lasts only until the next guess is due, so it is renewed just before each try.
+    eventually("a true code is refused unseen", async || {
+        guesser.join(accept("AAAAA-AAAAA")).await.err();
+        (refusal(guesser.join(accept(&own_code)).await) == Limit).then_some(())
+    })
+    .await;
     guesser.join(accept(&taken)).await.expect("an invitation that was accepted may be repeated");
     exhaust("reads per caller", 2_000, async || guesser.resign(&format!("{}0", "1".repeat(35))).await).await;
     exhaust("new guests per address", 1_997, async || player.client.new_guest("").await).await;
