@@ -129,9 +129,16 @@ async fn a_paused_node_wakes_and_contradicts_nobody() {
     duel.one.throw(&duel.id, 1, Rock).await.unwrap();
     paused.signal("STOP");
     let elsewhere = duel.two.on(other.client());
+    eventually("it is taken over", async || {
+        // A signal takes a moment to stop every thread, and until then the old holder may answer.
+        other.log().contains("journal=0").then_some(())
+    })
+    .await;
+    eventually("the new holder serves", async || elsewhere.throw(&duel.id, 1, Paper).await.ok()).await;
+    // These wait in the paused node's sockets, and are the first that it sees.
     let (stale_move, stale_read, ()) =
         tokio::join!(duel.two.throw(&duel.id, 1, Scissors), duel.one.get(&duel.id), async {
-            eventually("it is taken over", async || elsewhere.throw(&duel.id, 1, Paper).await.ok()).await;
+            sleep(Duration::from_millis(200)).await;
             paused.signal("CONT");
         });
     assert!([Unavailable, AlreadyMoved].contains(&refusal(stale_move)));
