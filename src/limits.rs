@@ -1,6 +1,7 @@
 //! Every limit. One refuses new work, and never a move that a player owes or a player's reconnect.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -54,6 +55,9 @@ pub struct Limits {
     /// Live matches and waits of one player on this node
     #[arg(long, env = "RPS_MAX_MATCHES_PER_PLAYER", value_name = "N", default_value_t = Self::default().max_matches_per_player)]
     pub max_matches_per_player: usize,
+    /// Live matches and waits of all the guests at one address
+    #[arg(long, env = "RPS_MAX_MATCHES_PER_ADDRESS", value_name = "N", default_value_t = Self::default().max_matches_per_address)]
+    pub max_matches_per_address: usize,
     /// Spectators of one match
     #[arg(long, env = "RPS_MAX_SPECTATORS", value_name = "N", default_value_t = Self::default().max_spectators)]
     pub max_spectators: usize,
@@ -63,7 +67,7 @@ pub struct Limits {
     /// Free disk below which no match starts
     #[arg(long, env = "RPS_MIN_FREE_DISK_MIB", value_name = "MIB", default_value_t = Self::default().min_free_disk_mib)]
     pub min_free_disk_mib: u64,
-    /// Turn off the limits on guests, joins, reads and wrong invite codes, for benchmarks
+    /// Turn off the limits by address, and on joins and reads, for benchmarks
     #[arg(long, env = "RPS_NO_RATE_LIMITS", value_parser = clap::builder::BoolishValueParser::new())]
     pub no_rate_limits: bool,
 }
@@ -75,6 +79,7 @@ impl Default for Limits {
             max_streams: 400_000,
             max_matches: 200_000,
             max_matches_per_player: 1_000,
+            max_matches_per_address: 20_000,
             max_spectators: 10_000,
             max_history_mib: 1024,
             min_free_disk_mib: 256,
@@ -190,6 +195,27 @@ impl Census {
 
     pub fn count(&self) -> usize {
         self.0.load(Relaxed)
+    }
+}
+
+/// A census for each of many owners.
+pub struct Censuses<K>(Mutex<HashMap<K, Census>>);
+
+impl<K> Default for Censuses<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq> Censuses<K> {
+    /// `None` if the owner has `most` already.
+    pub fn add_within(&self, owner: K, most: usize) -> Option<Counted> {
+        let mut all = self.0.lock();
+        (all.get(&owner).map_or(0, Census::count) < most).then(|| all.entry(owner).or_default().add())
+    }
+
+    pub fn tidy(&self) {
+        self.0.lock().retain(|_, census| census.count() > 0);
     }
 }
 

@@ -14,6 +14,7 @@ use crate::commitment::Salt;
 use crate::computer::Computer;
 use crate::game::{Entrant, Game, Move, Step, Time, View};
 use crate::ids::{MatchId, PlayerId};
+use crate::limits::Counted;
 use crate::refusal::{Refusal, Result};
 use crate::seat::{BySeat, Seat};
 use crate::store::Position;
@@ -42,6 +43,8 @@ struct State {
     heap_bytes: usize,
     followers: Slab<Ear>,
     spectators: usize,
+    /// What its seats count against, until it ends.
+    charges: Vec<Counted>,
 }
 
 /// A follower, as its table knows it.
@@ -72,8 +75,17 @@ impl Table {
     pub(super) fn new(arena: Option<Arc<Arena>>, game: Game) -> Arc<Self> {
         let (id, alarm) = (game.header().id, Time::ZERO);
         let (game, followers) = (Arc::new(game), Slab::new());
-        let state =
-            State { game, ticket: 0, alarm, grace: None, computer: None, heap_bytes: 0, followers, spectators: 0 };
+        let state = State {
+            game,
+            ticket: 0,
+            alarm,
+            grace: None,
+            computer: None,
+            heap_bytes: 0,
+            followers,
+            spectators: 0,
+            charges: Vec::new(),
+        };
         Arc::new(Self { id, arena, state: Mutex::new(state) })
     }
 
@@ -105,6 +117,13 @@ impl Table {
     /// Gives `Ok` at once, since a follower waits for the commit anyway.
     pub fn accept(&self, entrant: &Entrant) -> Result<(), Pending<Refusal>> {
         self.act(entrant.player.id, |game| game.judge_acceptance(entrant), |_| ()).refusal().map_or(Ok(()), Err)
+    }
+
+    pub fn charge(&self, seat: Counted) {
+        let mut state = self.state.lock();
+        if state.game.ended().is_none() {
+            state.charges.push(seat);
+        }
     }
 
     pub fn follow(self: Arc<Self>, viewer: Option<PlayerId>) -> Result<Follower> {
@@ -217,7 +236,7 @@ impl Table {
             state.ticket = arena.journal.write(facts, bells);
             index.end(&state.game, state.alarm, state.ticket);
             drop(index);
-            state.computer = None;
+            (state.computer, state.charges) = (None, Vec::new());
             metrics.endings.get_or_create(&[("reason", ending.name())]).inc();
         } else {
             state.ticket = arena.journal.write(facts, bells);

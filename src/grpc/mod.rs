@@ -12,20 +12,18 @@ mod search;
 mod session;
 mod status;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use parking_lot::Mutex;
 use tonic::body::Body;
 use tonic::codegen::BoxFuture;
 use tonic::{Request, Response, Status};
 
 use crate::auth::{Auth, Identity};
 use crate::ids::{Player, PlayerId};
-use crate::limits::{Census, Counted, Payer, REQUEST_BYTES, Rates};
+use crate::limits::{Census, Censuses, Counted, Payer, REQUEST_BYTES, Rates};
 use crate::node::Node;
 use crate::proto::game_service_server::GameServiceServer;
 use crate::proto::peer::peer_service_server::PeerServiceServer;
@@ -42,7 +40,9 @@ pub struct Service {
     peers: Peers,
     pub streams: Census,
     /// Each player's streams past the node's limit.
-    returning: Mutex<HashMap<PlayerId, Census>>,
+    returning: Censuses<PlayerId>,
+    /// The seats and waits of each address's guests, since a limit for each guest limits nobody.
+    guest_seats: Censuses<Payer>,
 }
 
 /// Where a request came from, as its listener knows it. A request without one is from this process.
@@ -91,7 +91,8 @@ impl Service {
             rates,
             peers: Peers::new(dial),
             streams: Census::default(),
-            returning: Mutex::default(),
+            returning: Censuses::default(),
+            guest_seats: Censuses::default(),
         })
     }
 
@@ -140,7 +141,8 @@ impl Service {
 
     /// Forgets what is no longer needed. Call it now and then.
     pub fn tidy(&self) {
-        self.returning.lock().retain(|_, streams| streams.count() > 0);
+        self.returning.tidy();
+        self.guest_seats.tidy();
         self.rates.tidy();
         self.node.tidy();
     }
@@ -151,13 +153,24 @@ impl Service {
         if self.streams.count() < most {
             return Ok((self.streams.add(), None));
         }
-        let own_room = caller.id().and_then(|player| {
-            let room = 2 * self.node.live_count(player);
-            let mut returning = self.returning.lock();
-            (returning.get(&player).map_or(0, Census::count) < room).then(|| returning.entry(player).or_default().add())
-        });
+        let own_room =
+            caller.id().and_then(|player| self.returning.add_within(player, 2 * self.node.live_count(player)));
         let own_room = own_room.ok_or_else(|| Refusal::limit("streams per node", most))?;
         Ok((self.streams.add(), Some(own_room)))
+    }
+
+    /// `None` for a caller whose seats are not counted by address.
+    fn admit_seat(&self, caller: &Caller) -> Result<Option<Counted>> {
+        let limits = &self.node.world.limits;
+        let counted =
+            caller.address().filter(|_| !limits.no_rate_limits && caller.id().is_some_and(|player| player.is_guest()));
+        let most = limits.max_matches_per_address;
+        let seat = |address| {
+            self.guest_seats
+                .add_within(address, most)
+                .ok_or_else(|| Refusal::limit("guests' live matches per address", most))
+        };
+        counted.map(seat).transpose()
     }
 
     fn charge_read(&self, caller: &Caller) -> Result<()> {

@@ -17,7 +17,7 @@ use super::{Caller, Service};
 use crate::arena::Table;
 use crate::game::{Entrant, Settings};
 use crate::ids::{MatchId, WallTime};
-use crate::limits::Payer;
+use crate::limits::{Counted, Payer};
 use crate::lobby::Queue;
 use crate::node::{Address, Found, Host, Join, Joined, Wait, Wish};
 use crate::proto::{self as pb, game_event::Kind, peer::Order};
@@ -47,6 +47,8 @@ pub struct Search {
     asked: Asked,
     since: Instant,
     attempt: WallTime,
+    /// Counts against the caller's address while they wait, and then passes to their match.
+    seat: Option<Counted>,
 }
 
 enum Spot {
@@ -64,21 +66,22 @@ impl Search {
         let waited = order.waited.and_then(pb::duration);
         let since = waited.and_then(|waited| Instant::now().checked_sub(waited)).unwrap_or_else(Instant::now);
         let attempt = if caller.is_forwarded() { order.attempt } else { (service.node.world.wall_time)() };
-        Self { service, caller, number: order.number, request, asked, since, attempt }
+        Self { service, caller, number: order.number, request, asked, since, attempt, seat: None }
     }
 
-    pub async fn begin(self) -> Result<Begun> {
+    pub async fn begin(mut self) -> Result<Begun> {
         let guesser = self.caller.address().filter(|_| matches!(self.asked, Asked::Accept(_)));
         let entered = self.enter_first(guesser).await;
         if let (Some(guesser), Err(Refusal { reason: Reason::NotFound, .. })) = (guesser, &entered) {
             self.service.rates.wrong_code(guesser);
         }
         Ok(match entered? {
-            Entered::Seated(feed) => Begun::Following(feed),
+            Entered::Seated(feed) => Begun::Following(charged(feed, self.seat)),
             Entered::Waiting(spot) => {
                 let (staying, leaving) = oneshot::channel();
                 let settings = if let Spot::Here(wait) = &spot { Some(wait.settings) } else { None };
-                let (roams, seated) = (self.roams(), self.wait(spot, leaving).boxed());
+                let (roams, seat) = (self.roams(), self.seat.take());
+                let seated = self.wait(spot, leaving).map(|feed| Ok(charged(feed?, seat))).boxed();
                 Begun::Waiting(Waiting {
                     seated: if roams { by_itself(seated) } else { seated },
                     staying: Some(staying),
@@ -88,7 +91,7 @@ impl Search {
         })
     }
 
-    async fn enter_first(&self, guesser: Option<Payer>) -> Result<Entered> {
+    async fn enter_first(&mut self, guesser: Option<Payer>) -> Result<Entered> {
         let (service, caller, player) = (&self.service, &self.caller, self.caller.player()?.id);
         caller.identity.as_ref().map_or(Ok(()), |identity| identity.check_expiry())?;
         // A repeated join is a reconnect, which no limit refuses.
@@ -102,6 +105,7 @@ impl Search {
             service.auth.may_join(player, matches!(self.asked, Asked::Quick { rated: true, .. }))?;
             service.rates.joins.charge(Payer::Player(player))?;
             guesser.map_or(Ok(()), |guesser| service.rates.may_try_code(guesser))?;
+            self.seat = service.admit_seat(caller)?;
             let repeatable = self.request_id().is_some() || self.rematch_of().is_some();
             if repeatable && service.node.is_clustered() {
                 let claimed = service.claim_everywhere(caller, self.request_id(), self.rematch_of(), self.attempt);
@@ -247,6 +251,13 @@ impl Search {
     fn rematch_of(&self) -> Option<MatchId> {
         if let Asked::Rematch(of) = self.asked { Some(of) } else { None }
     }
+}
+
+fn charged(feed: Feed, seat: Option<Counted>) -> Feed {
+    if let (Feed::Local(cursor), Some(seat)) = (&feed, seat) {
+        cursor.follower.table.charge(seat);
+    }
+    feed
 }
 
 /// Gives work a task of its own. A session stands still while its client does not read, and must not

@@ -70,6 +70,26 @@ async fn queues_streams_disk_and_history() {
 }
 
 #[tokio::test]
+async fn the_guests_of_one_address_cannot_fill_a_node() {
+    let server = Server::start(&["--max-matches-per-address", "3", "--trusted-proxy", "127.0.0.1"]);
+    let (ann, bob, late) = (server.guest().await, server.guest().await, server.guest().await);
+    let mut anns = ann.join(with_id("again", rated())).await.unwrap();
+    bob.join(rated()).await.unwrap();
+    let id = until!(anns, MatchStarted).match_id;
+    drop((anns, bob.join(invite(first_to(1))).await.unwrap()));
+    is_limit(late.join(computer(first_to(1))).await, "guests' live matches per address (3)");
+    ann.join(with_id("again", rated())).await.expect("a player may always come back");
+
+    let mut from_elsewhere = late.client.signed(computer(first_to(1)));
+    from_elsewhere.metadata_mut().insert("x-forwarded-for", "192.0.2.1".parse().unwrap());
+    late.client.game().join(from_elsewhere).await.expect("others do not notice");
+    ann.resign(&id).await.unwrap();
+    for _ in 0..2 {
+        late.join(computer(first_to(1))).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn connections() {
     let server = Server::start(&["--max-connections", "2"]);
     let duel = Duel::start(server.guest().await, server.guest().await, first_to(1)).await;
