@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Streaming};
 
 use super::session::{Door, Session};
-use super::{Service, parse, render};
+use super::{Reply, Service, parse, render};
 use crate::proto::game_service_server::GameService;
 use crate::proto::{self as pb, command::Kind, peer::Order};
 use crate::rules::{Ruleset, decide};
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl GameService for Service {

@@ -33,6 +33,8 @@ use crate::refusal::{Reason, Refusal, Result};
 pub use peers::Dial;
 use peers::Peers;
 
+type Reply<T> = Result<Response<T>, Status>;
+
 pub struct Service {
     pub node: Arc<Node>,
     auth: Auth,
@@ -119,7 +121,7 @@ impl Service {
         &self,
         request: Request<In>,
         handle: impl FnOnce(Caller, In) -> F,
-    ) -> impl Future<Output = Result<Response<Out>, Status>> {
+    ) -> impl Future<Output = Reply<Out>> {
         // Taken apart here, so that the headers do not weigh on the future.
         let source = request.extensions().get().copied().unwrap_or(Source::Client(Ipv4Addr::LOCALHOST.into()));
         let name = if matches!(source, Source::Peer) { peers::PLAYER_HEADER } else { "authorization" };

@@ -7,10 +7,10 @@ use data_encoding::BASE64URL_NOPAD;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Streaming};
 
 use super::session::{Door, Session};
-use super::{Caller, Service};
+use super::{Caller, Reply, Service};
 use crate::auth::Identity;
 use crate::ids::{JournalNumber, MatchId, PlayerId, WallTime};
 use crate::node::Address;
@@ -25,7 +25,6 @@ const MOST_LINKS: usize = 256;
 
 /// Makes a link to a node, which connects when it is first used.
 pub type Dial = Box<dyn Fn(&str) -> Link + Send + Sync>;
-type Reply<T> = Result<Response<T>, Status>;
 
 pub struct Peers {
     dial: Dial,

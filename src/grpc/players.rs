@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use tonic::{Request, Response, Status};
+use tonic::Request;
 
-use super::{Caller, Service, parse, render};
+use super::{Caller, Reply, Service, parse, render};
 use crate::ids::{Player, PlayerId};
 use crate::proto as pb;
 use crate::proto::player_service_server::PlayerService;
 use crate::records::{PageToken, Profile};
 use crate::refusal::{Reason, Result};
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl PlayerService for Service {

@@ -1,7 +1,7 @@
 //! One stream of events, and the commands that steer it.
 //!
-//! It runs inside the task that sends the response, with no task or queue of its own. While its
-//! client does not read, it is not polled, and so takes no commands and no more memory.
+//! It runs inside the task that sends the response, and only slow work gets a task of its own. While
+//! its client does not read, it is not polled, and so takes no commands and no more memory.
 
 mod orders;
 
@@ -165,7 +165,7 @@ impl Session {
 
     /// `Ready` if anything changed.
     fn poll_state(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let half_closed = self.is_half_closed();
+        let (half_closed, may_close) = (self.is_half_closed(), self.may_close());
         if !matches!(self.state, State::Following(Feed::Local(_)) | State::Closed) && self.poll_closing(cx).is_ready() {
             self.end(Some(Refusal::unavailable()));
             return Poll::Ready(());
@@ -184,7 +184,7 @@ impl Session {
                 self.finish(number, seated.map(|feed| Done { begun: Some(Begun::Following(feed)), guest: None }), cx);
             }
             State::Following(Feed::Local(cursor)) => {
-                let hurried = !self.next.is_empty() || half_closed && self.door != Door::Call;
+                let hurried = !self.next.is_empty() || may_close;
                 return if hurried || cursor.has_news(cx.waker()) { self.poll_table(cx) } else { Poll::Pending };
             }
             State::Following(Feed::Relayed(_)) => return self.poll_relay(cx),
@@ -197,7 +197,7 @@ impl Session {
         let (held, resigned) = (self.held.take(), self.resigned.take());
         let Done { begun, guest } = match done {
             Ok(done) => done,
-            Err(refusal) => return self.refuse(number, refusal),
+            Err(refusal) => return self.refuse(number, Pending::ready(refusal), cx),
         };
         if let Some((player, guest)) = guest {
             self.caller.identity = Some(Identity { player: player.clone(), expires: None });
@@ -234,7 +234,7 @@ impl Session {
     }
 
     fn poll_table(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let may_close = self.is_half_closed() && self.door != Door::Call;
+        let may_close = self.may_close();
         let State::Following(Feed::Local(cursor)) = &mut self.state else { return Poll::Pending };
         let (events, standing) = cursor.advance(cx.waker());
         let news = events.map(|events| self.say_when(events));
@@ -256,9 +256,9 @@ impl Session {
     }
 
     fn poll_relay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let half_closed = self.is_half_closed() && self.door != Door::Call;
+        let may_close = self.may_close();
         let State::Following(Feed::Relayed(relay)) = &mut self.state else { return Poll::Pending };
-        if relay.over || half_closed && relay.probe.is_none() {
+        if relay.over || may_close && relay.probe.is_none() {
             // The other node still answers the orders that it has, and then ends its stream.
             relay.orders.abort_send();
             relay.orders.close();
@@ -314,6 +314,11 @@ impl Session {
         self.orders.is_none() && self.next.is_empty()
     }
 
+    /// Whether the stream ends when the match needs a move. Join and Watch go on to the match's end.
+    fn may_close(&self) -> bool {
+        self.is_half_closed() && self.door != Door::Call
+    }
+
     fn say(&mut self, event: pb::GameEvent) {
         self.say_when(Pending::ready(vec![event]));
     }
@@ -322,8 +327,10 @@ impl Session {
         self.outbox.push_back(events.map(|events| Outgoing::Events(events.into_iter())));
     }
 
-    fn refuse(&mut self, number: u32, refusal: Refusal) {
-        self.outbox.push_back(Pending::ready(Outgoing::Refusal(number, refusal)));
+    /// What had happened before the command is told before its refusal.
+    fn refuse(&mut self, number: u32, refusal: Pending<Refusal>, cx: &Context<'_>) {
+        let _ = self.poll_table(cx);
+        self.outbox.push_back(refusal.map(|refusal| Outgoing::Refusal(number, refusal)));
     }
 
     fn end(&mut self, refusal: Option<Refusal>) {

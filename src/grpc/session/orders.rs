@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use tonic::{Code, Status};
 
-use super::{Done, Door, Outgoing, Session, State};
+use super::{Done, Door, Session, State};
 use crate::arena::Pending;
 use crate::auth::Identity;
 use crate::game::{Move, Settings};
@@ -47,9 +47,7 @@ impl Session {
         };
         let number = order.number;
         if let Err(refusal) = self.obey(order, cx) {
-            // What had happened before the command is told before its refusal.
-            let _ = self.poll_table(cx);
-            self.refuse(number, refusal);
+            self.refuse(number, Pending::ready(refusal), cx);
         }
         Poll::Ready(())
     }
@@ -85,12 +83,12 @@ impl Session {
                     return self.hold(order, Some(settings));
                 }
                 if let Some(refusal) = table.submit(player, round, sent, |_| ()).refusal() {
-                    self.refuse_when(order.number, refusal, cx);
+                    self.refuse(order.number, refusal, cx);
                 }
             }
             (State::Following(Feed::Local(cursor)), Kind::Resign(_)) => {
                 if let Some(refusal) = cursor.follower.table.resign(self.caller.player()?.id, |_| ()).refusal() {
-                    self.refuse_when(order.number, refusal, cx);
+                    self.refuse(order.number, refusal, cx);
                 }
             }
             // The match is over, and only its last events stand before this order.
@@ -173,11 +171,6 @@ impl Session {
             None => self.held = Some(order.into()),
         }
         Ok(())
-    }
-
-    fn refuse_when(&mut self, number: u32, refusal: Pending<Refusal>, cx: &Context<'_>) {
-        let _ = self.poll_table(cx);
-        self.outbox.push_back(refusal.map(|refusal| Outgoing::Refusal(number, refusal)));
     }
 }
 
