@@ -44,7 +44,7 @@ pub enum Error {
     Failed(String),
     #[error("the store is damaged: {0}. Restore it from a backup")]
     Damaged(String),
-    #[error("the store has format {0}, from a newer version of rps; this one reads format {v}", v = format::VERSION)]
+    #[error("the store has format {0}, from a newer version of rps")]
     Newer(u32),
 }
 
@@ -190,5 +190,9 @@ impl Error {
 }
 
 async fn send(to: &mpsc::Sender<Exported>, piece: Exported) -> Result<()> {
-    to.send(piece).await.map_err(|_| Error::Failed("the copy was abandoned".into()))
+    to.send(piece).await.map_err(|_| abandoned())
+}
+
+fn abandoned() -> Error {
+    Error::Failed("the copy was abandoned".into())
 }

@@ -136,8 +136,12 @@ async fn damaged_records_hold_up_nobody_else_and_a_copy_reports_them() {
     let (ann, bob) = (server.guest().await, server.guest().await);
     Duel::start(ann.clone(), bob.clone(), first_to(1)).await.round(1, Rock, Paper).await;
     bob.profile_after(1).await;
-    server.terminate().await;
+    // The next write takes them from the log into the table.
+    server.guest().await;
     let records = rusqlite::Connection::open(server.store.join("records.db")).unwrap();
+    let filed = "SELECT 1 FROM records WHERE substr(key, 1, 1) = x'6d'";
+    eventually("the match is filed", async || records.query_row(filed, [], |_| Ok(())).ok()).await;
+    server.terminate().await;
     let profile = [b"p", &ann.id.parse::<rps::ids::PlayerId>().unwrap().0[..]].concat();
     records
         .execute("UPDATE records SET value = x'0102030405' WHERE key = ? OR substr(key, 1, 1) = x'6d'", [profile])
@@ -236,7 +240,7 @@ async fn a_store_that_cannot_be_used_is_refused_by_name_and_left_untouched() {
     for files in [&crashed, &stopped] {
         refused(
             files,
-            &|files| _ = files.insert("FORMAT".into(), b"rps store, format 2\n".into()),
+            &|files| _ = files.insert("FORMAT".into(), b"rps store, format 3\n".into()),
             "from a newer version",
         );
         refused(files, &|files| _ = files.remove("FORMAT"), "is not an rps store");

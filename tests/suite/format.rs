@@ -1,4 +1,4 @@
-//! Format 1, byte for byte. A change that fails here needs a new format and a migration, and the
+//! What is stored, byte for byte. A change that fails here needs a new format and a migration, and the
 //! bytes below must then still open.
 
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use rps::records::{Entry, PageToken, Records};
 use rps::rules::{Gesture, Ruleset};
 use rps::seat::Seat;
 use rps::store::format::{Batch, Fact};
-use rps::store::{Memory, Store};
+use rps::store::{self, Access, Error, Location, Memory, Store};
+use rusqlite::Connection;
 
 const BATCH: &str = include_str!("golden/batch.hex");
 const RECORDS: &str = include_str!("golden/records.hex");
@@ -82,6 +83,10 @@ fn unhex(text: &str) -> Vec<u8> {
     HEXLOWER.decode(text.replace('\n', "").as_bytes()).unwrap()
 }
 
+fn golden_records() -> Vec<(Vec<u8>, Vec<u8>)> {
+    RECORDS.lines().map(|line| line.split_once('=').unwrap()).map(|(key, value)| (unhex(key), unhex(value))).collect()
+}
+
 #[test]
 fn a_batch_is_written_and_read_as_it_always_was() {
     assert_eq!(HEXLOWER.encode(&batch()), BATCH.replace('\n', ""));
@@ -114,11 +119,7 @@ async fn records_are_written_and_read_as_they_always_were() {
     // Of the matches, only the first. The last bits of a rating depend on the platform's mathematics.
     let mut rows = written.scan_back(vec![]..vec![255], 999).await.unwrap();
     rows.retain(|(key, _)| !b"mrh".contains(&key[0]) || key.ends_with(&[1; 22]));
-    let golden: Vec<_> = RECORDS
-        .lines()
-        .map(|line| line.split_once('=').unwrap())
-        .map(|(key, value)| (unhex(key), unhex(value)))
-        .collect();
+    let golden = golden_records();
     let exact = |rows: &[(Vec<u8>, Vec<u8>)]| {
         let blur = |(key, value): &(Vec<u8>, Vec<u8>)| {
             if b"lp".contains(&key[0]) {
@@ -144,6 +145,67 @@ async fn records_are_written_and_read_as_they_always_were() {
     assert_eq!(records.game(MatchId([1; 22])).await.unwrap().unwrap().sequence(), 7);
     assert_eq!(records.history(PlayerId([2; 15]), (u64::MAX, MatchId([0; 22])), 9).await.unwrap().len(), 1);
     assert_eq!(records.settled(3).await.unwrap(), 20);
+}
+
+fn folder_of_format_1() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let [journal, records] =
+        ["journal.db", "records.db"].map(|name| Connection::open(folder.path().join(name)).unwrap());
+    let schema = "PRAGMA journal_mode = WAL; CREATE TABLE batches (id INTEGER PRIMARY KEY, batch BLOB NOT NULL) STRICT";
+    journal.execute_batch(schema).unwrap();
+    journal.execute("INSERT INTO batches VALUES (1, ?)", [unhex(BATCH)]).unwrap();
+    let schema = "PRAGMA journal_mode = WAL;
+        CREATE TABLE records (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT, WITHOUT ROWID;
+        CREATE TABLE revision AS SELECT 4 AS latest";
+    records.execute_batch(schema).unwrap();
+    for row in golden_records() {
+        records.execute("INSERT INTO records VALUES (?, ?)", row).unwrap();
+    }
+    std::fs::write(folder.path().join("FORMAT"), "rps store, format 1\n").unwrap();
+    folder
+}
+
+#[tokio::test]
+async fn a_folder_of_format_1_is_copied_as_it_is_and_upgraded_when_served() {
+    let folder = folder_of_format_1();
+    let (location, marker) = (Location::Folder(folder.path().into()), folder.path().join("FORMAT"));
+    let is_whole = async |store: &dyn Store, epoch| {
+        let lease = store.acquire(0, epoch, "self").await.unwrap().unwrap();
+        assert_eq!(store.load(lease).await.unwrap(), [(1, unhex(BATCH))]);
+        assert_eq!(store.scan_back(vec![]..vec![255], 999).await.unwrap(), golden_records());
+    };
+    let epoch = async |store: &dyn Store| store.directory().await.unwrap().journals[0].epoch;
+
+    let copy = Memory::default();
+    store::copy(&*location.open(Access::Read).await.unwrap(), &copy, |_| ()).await.unwrap();
+    is_whole(&copy, epoch(&copy).await).await;
+    assert_eq!(std::fs::read_to_string(&marker).unwrap(), "rps store, format 1\n");
+
+    // The second time, as after a crash between the upgrade's two steps.
+    for revision in [4, 5] {
+        std::fs::write(&marker, "rps store, format 1\n").unwrap();
+        let store = location.open(Access::Write).await.unwrap();
+        assert!(store.write(revision, vec![(b"absent".into(), None)]).await.unwrap());
+        is_whole(&*store, epoch(&*store).await).await;
+        assert_eq!(std::fs::read_to_string(&marker).unwrap(), "rps store, format 2\n");
+    }
+}
+
+#[tokio::test]
+async fn the_log_of_format_2_is_written_and_read_as_it_always_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let location = Location::Folder(folder.path().into());
+    let changes = vec![(b"a".into(), Some(b"xy".into())), (b"b".into(), None)];
+    assert!(location.open(Access::Write).await.unwrap().write(0, changes).await.unwrap());
+
+    let records = Connection::open(folder.path().join("records.db")).unwrap();
+    let logged: (u32, Vec<u8>) = records.query_row("SELECT * FROM recent", [], |row| row.try_into()).unwrap();
+    assert_eq!(logged, (1, unhex("0102016101027879016200c287e5c7")));
+    let read = location.open(Access::Write).await.unwrap().get(vec![b"a".into()]).await.unwrap();
+    assert_eq!(read, [Some(b"xy".into())]);
+
+    records.execute("UPDATE recent SET changes = unhex(replace(hex(changes), '7879', '7878'))", []).unwrap();
+    assert!(matches!(location.open(Access::Write).await, Err(Error::Damaged(_))));
 }
 
 /// Tokens and player ids are as lasting as the store whose secret makes them.

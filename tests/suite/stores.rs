@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rps::store::{Access, Error, LEASE_TERM, Lease, Location, Store, Tenure};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rps::store::{self, Access, Error, LEASE_TERM, Lease, Location, Memory, Store, Tenure, format};
 
 use crate::rig::postgres::Postgres;
 
@@ -75,6 +77,87 @@ async fn memory() {
 async fn sqlite() {
     let folder = tempfile::tempdir().unwrap();
     suite(Location::Folder(folder.path().into())).await;
+}
+
+fn logged_writes(folder: &std::path::Path) -> (u32, u32) {
+    let records = rusqlite::Connection::open(folder.join("records.db")).unwrap();
+    records.query_row("SELECT count(*), sum(length(changes)) >> 20 FROM recent", [], |row| row.try_into()).unwrap()
+}
+
+/// Few keys, so that one is often in the table, the old generation and the young one at once.
+#[tokio::test]
+async fn sqlite_answers_like_memory_wherever_a_record_is() {
+    let (folder, model, rng) = (tempfile::tempdir().unwrap(), Memory::default(), &mut StdRng::seed_from_u64(6));
+    let location = Location::Folder(folder.path().into());
+    let key = |rng: &mut StdRng| [&b"x"[..], &rng.random_range(0..1_500_u16).to_be_bytes()].concat();
+    let everything = async |store: &dyn Store| store.scan_back(vec![]..vec![255], 9_999).await.unwrap();
+    let mut store = location.open(Access::Write).await.unwrap();
+    for revision in 0..400 {
+        let count = *[0, 3, 40, 500].choose(rng).unwrap();
+        let changes = (0..count).map(|_| (key(rng), rng.random_bool(0.7).then(|| format::encode(&revision))));
+        let changes: Vec<_> = changes.collect();
+        assert!(!store.write(revision + 1, vec![(key(rng), None)]).await.unwrap());
+        assert!(store.write(revision, changes.clone()).await.unwrap() && model.write(revision, changes).await.unwrap());
+        if rng.random_bool(0.03) {
+            let copy = Memory::default();
+            store::copy(&*location.open(Access::Read).await.unwrap(), &copy, |_| ()).await.unwrap();
+            assert_eq!(everything(&copy).await, everything(&model).await);
+            drop(store);
+            store = location.open(Access::Write).await.unwrap();
+        }
+        let (keys, range, limit) = (vec![key(rng), key(rng), key(rng)], key(rng)..key(rng), rng.random_range(0..300));
+        assert_eq!(store.get(keys.clone()).await.unwrap(), model.get(keys).await.unwrap());
+        assert_eq!(store.scan_back(range.clone(), limit).await.unwrap(), model.scan_back(range, limit).await.unwrap());
+    }
+    assert_eq!(everything(&*store).await, everything(&model).await);
+}
+
+#[tokio::test]
+async fn sqlites_log_is_bounded_in_writes_and_in_bytes_and_drains_when_quiet() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Location::Folder(folder.path().into()).open(Access::Write).await.unwrap();
+    let (mut revision, mut most) = (0_u64, (0, 0));
+    // So many keys that the least share could never keep up.
+    for (writes, keys, bytes) in [(60, 200, 4_000), (550, 130, 0), (400, 0, 0)] {
+        for _ in 0..writes {
+            let changes = (0..keys).map(|key| ([revision, key].map(u64::to_be_bytes).concat(), Some(vec![0; bytes])));
+            assert!(store.write(revision, changes.collect()).await.unwrap());
+            revision += 1;
+            let (rows, mib) = logged_writes(folder.path());
+            most = (most.0.max(rows), most.1.max(mib));
+        }
+    }
+    assert!(most.0 <= 400 && most.1 <= 34, "{most:?}");
+    assert_eq!(logged_writes(folder.path()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_reader_of_sqlite_sees_a_write_whole_or_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Location::Folder(folder.path().into()).open(Access::Write).await.unwrap();
+    // Each write moves one unit between two of many keys, so their sum never changes.
+    let (mut counts, rng) = ([100_u8; 300], &mut StdRng::seed_from_u64(7));
+    let change = |place: usize, count: u8| (place.to_be_bytes().to_vec(), Some(vec![count]));
+    store.write(0, (0..).zip(counts).map(|(place, count)| change(place, count)).collect()).await.unwrap();
+    let writing = async {
+        for revision in 1..200 {
+            let places = rand::seq::index::sample(rng, counts.len(), 100).into_iter().enumerate();
+            let changes = places.map(|(nth, place)| {
+                counts[place] = counts[place].strict_add_signed([1, -1][nth % 2]);
+                change(place, counts[place])
+            });
+            assert!(store.write(revision, changes.collect()).await.unwrap());
+        }
+    };
+    let reading = async {
+        loop {
+            let got = store.get((0..300).map(|place| change(place, 0).0).collect()).await.unwrap();
+            assert_eq!(got.into_iter().map(|value| u32::from(value.unwrap()[0])).sum::<u32>(), 30_000);
+            let scanned = store.scan_back(vec![]..vec![255], 999).await.unwrap();
+            assert_eq!(scanned.into_iter().map(|(_, value)| u32::from(value[0])).sum::<u32>(), 30_000);
+        }
+    };
+    tokio::select! { () = writing => {}, () = reading => {} }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,20 +1,23 @@
 //! The store's folder: what it is, who has it, and its databases. A refused folder is left untouched.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::store::{Access, Error, Result, format};
+use crate::store::{Access, Error, Result};
 
 /// Names the format, and carries the lock. It is empty until the databases beside it are whole.
 const MARKER: &str = "FORMAT";
 const MARKER_TEXT: &str = "rps store, format ";
+/// Of the folder. The bytes in its rows have a number of their own.
+const FORMAT: u32 = 2;
 pub const JOURNAL: &str = "journal.db";
 pub const RECORDS: &str = "records.db";
 
+/// A new folder starts as format 1, and is upgraded like any other.
 const SCHEMAS: [(&str, &str); 2] = [
     (JOURNAL, "CREATE TABLE IF NOT EXISTS batches (id INTEGER PRIMARY KEY, batch BLOB NOT NULL) STRICT"),
     (
@@ -24,10 +27,14 @@ const SCHEMAS: [(&str, &str); 2] = [
     ),
 ];
 
+const TO_FORMAT_2: &str =
+    "CREATE TABLE IF NOT EXISTS recent (revision INTEGER PRIMARY KEY, changes BLOB NOT NULL) STRICT";
+
 pub struct Folder {
     pub path: PathBuf,
     access: Access,
-    _marker: File,
+    format: u32,
+    marker: File,
 }
 
 impl Folder {
@@ -54,8 +61,7 @@ impl Folder {
                 }
             }
         }
-        let mut marker =
-            private_file().read(true).write(writing).create(writing).open(path.join(MARKER)).map_err(io)?;
+        let marker = private_file().read(true).write(writing).create(writing).open(path.join(MARKER)).map_err(io)?;
         match if writing { marker.try_lock() } else { Ok(()) } {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Err(refuse("is in use by another rps server")),
@@ -63,26 +69,35 @@ impl Folder {
         }
         let mut text = String::new();
         (&marker).take(100).read_to_string(&mut text).map_err(|_| not_a_store())?;
-        if text.is_empty() && writing {
+        let format = if text.is_empty() && writing {
             for (name, schema) in SCHEMAS {
                 // SQLite gives its side files the permissions of the database.
                 private_file().append(true).create(true).open(path.join(name)).map_err(io)?;
                 Connection::open(path.join(name))?.execute_batch(&format!("PRAGMA journal_mode = WAL; {schema}"))?;
             }
-            writeln!(marker, "{MARKER_TEXT}{}", format::VERSION).and_then(|()| marker.sync_all()).map_err(io)?;
+            mark(&marker, 1).map_err(io)?;
             #[cfg(unix)]
             for folder in [path, &path.join("..")] {
                 // A parent that cannot be read was not written by us either.
                 let _ = File::open(folder).map(|folder| folder.sync_all());
             }
+            1
         } else {
-            let version: u32 =
-                text.trim().strip_prefix(MARKER_TEXT).and_then(|n| n.parse().ok()).ok_or_else(not_a_store)?;
-            if version > format::VERSION.into() {
-                return Err(Error::Newer(version));
-            }
+            text.trim().strip_prefix(MARKER_TEXT).and_then(|n| n.parse().ok()).ok_or_else(not_a_store)?
+        };
+        if format > FORMAT {
+            return Err(Error::Newer(format));
         }
-        Ok(Self { path: path.into(), access, _marker: marker })
+        Ok(Self { path: path.into(), access, format, marker })
+    }
+
+    /// The marker comes last, so an upgrade that is cut short is done again.
+    pub fn upgrade(&self, records: &Connection) -> Result<()> {
+        if self.format < FORMAT && self.access != Access::Read {
+            records.execute_batch(TO_FORMAT_2)?;
+            mark(&self.marker, FORMAT).map_err(Error::failed)?;
+        }
+        Ok(())
     }
 
     pub fn connect(&self, name: &str) -> Result<Connection> {
@@ -99,6 +114,13 @@ impl Folder {
         db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
         Ok(db)
     }
+}
+
+/// One write, so that the marker is never half there.
+fn mark(mut marker: &File, format: u32) -> io::Result<()> {
+    marker.rewind()?;
+    marker.write_all(format!("{MARKER_TEXT}{format}\n").as_bytes())?;
+    marker.sync_all()
 }
 
 fn private_folder() -> DirBuilder {

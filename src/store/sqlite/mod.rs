@@ -1,21 +1,25 @@
 //! The default store: two SQLite files, so that settling records never holds up a move.
 
 mod folder;
+mod recent;
+mod records;
 mod worker;
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior::Immediate};
+use rusqlite::{Connection, ErrorCode};
 use tokio::sync::mpsc;
 
 use super::leases::Leases;
-use super::{Access, Change, Directory, Error, Exported, Key, Lease, Position, Result, Store, send};
+use super::{Access, Change, Directory, Error, Exported, Key, Lease, Position, Result, Store, abandoned, send};
 use crate::ids::JournalNumber;
 use folder::{Folder, JOURNAL, RECORDS};
+use records::{Records, revision};
 use worker::Worker;
 
 /// A batch's row id is its journal above its position.
@@ -30,6 +34,7 @@ pub struct Sqlite {
     journal: Worker,
     reader: Worker,
     writer: Worker,
+    records: Arc<Records>,
     /// The folder's lock keeps other processes out, so leases need not be stored.
     leases: Mutex<Leases>,
     folder: Folder,
@@ -55,10 +60,14 @@ impl Sqlite {
         if verdict != "ok" {
             return Err(Error::Damaged(format!("{JOURNAL}: {}", verdict.replace('\n', " "))));
         }
-        // Every commit waits while the log is folded into the database, so that must be little work.
-        journal.execute_batch("PRAGMA wal_autocheckpoint = 256")?;
+        // Moves wait while SQLite folds a file's log into it: for the journal's lock, or for the disk.
+        for db in [&journal, &writer] {
+            db.execute_batch("PRAGMA wal_autocheckpoint = 256")?;
+        }
         // A large batch of records touches many pages, and should write each of them once.
-        writer.execute_batch("PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4096")?;
+        writer.execute_batch("PRAGMA cache_size = -32768")?;
+        let records = Arc::new(Records::recover(&reader)?);
+        folder.upgrade(&writer)?;
 
         let mut leases = Leases::default();
         let mut from = 0;
@@ -71,6 +80,7 @@ impl Sqlite {
             journal: Worker::start("journal", journal)?,
             reader: Worker::start("records-read", reader)?,
             writer: Worker::start("records-write", writer)?,
+            records,
             leases: Mutex::new(leases),
             folder,
         })
@@ -80,10 +90,6 @@ impl Sqlite {
 fn batches(db: &Connection, rows: Range<u64>) -> Result<Vec<(u64, Vec<u8>)>> {
     let mut select = db.prepare("SELECT id, batch FROM batches WHERE id >= ? AND id < ? ORDER BY id")?;
     Ok(select.query_map([rows.start, rows.end], |row| row.try_into())?.collect::<Result<_, _>>()?)
-}
-
-fn revision(db: &mut Connection) -> Result<u64> {
-    Ok(db.prepare_cached("SELECT latest FROM revision")?.query_row([], |row| row.get(0))?)
 }
 
 #[async_trait]
@@ -140,43 +146,18 @@ impl Store for Sqlite {
     }
 
     async fn get(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
-        let get = move |db: &mut Connection| {
-            let _one_snapshot = (keys.len() > 1).then(|| db.unchecked_transaction()).transpose()?;
-            let mut select = db.prepare_cached("SELECT value FROM records WHERE key = ?")?;
-            keys.iter().map(|key| Ok(select.query_row([key], |row| row.get(0)).optional()?)).collect()
-        };
-        self.reader.run(get).await
+        let records = self.records.clone();
+        self.reader.run(move |db| records.get(db, &keys)).await
     }
 
     async fn scan_back(&self, keys: Range<Key>, limit: usize) -> Result<Vec<(Key, Vec<u8>)>> {
-        let scan = move |db: &mut Connection| {
-            let mut select = db.prepare_cached("SELECT * FROM records WHERE key >= ? AND key < ? ORDER BY key DESC")?;
-            let rows = select.query_map([keys.start, keys.end], |row| row.try_into())?;
-            Ok(rows.take(limit).collect::<Result<_, _>>()?)
-        };
-        self.reader.run(scan).await
+        let records = self.records.clone();
+        self.reader.run(move |db| records.scan_back(db, &keys, limit)).await
     }
 
     async fn write(&self, revision: u64, changes: Vec<Change>) -> Result<bool> {
-        let write = move |db: &mut Connection| {
-            let all = db.transaction_with_behavior(Immediate)?;
-            if all.prepare_cached("UPDATE revision SET latest = latest + 1 WHERE latest = ?")?.execute([revision])? == 0
-            {
-                return Ok(false);
-            }
-            let mut set = all.prepare_cached("REPLACE INTO records VALUES (?, ?)")?;
-            let mut delete = all.prepare_cached("DELETE FROM records WHERE key = ?")?;
-            for (key, value) in changes {
-                match value {
-                    Some(value) => set.execute([key, value])?,
-                    None => delete.execute([key])?,
-                };
-            }
-            drop((set, delete));
-            all.commit()?;
-            Ok(true)
-        };
-        self.writer.run(write).await
+        let records = self.records.clone();
+        self.writer.run(move |db| records.write(db, revision, &changes)).await
     }
 
     async fn export(&self, to: mpsc::Sender<Exported>) -> Result<()> {
@@ -196,17 +177,9 @@ impl Store for Sqlite {
         for (id, batch) in rows {
             send(&to, Exported::Batch((id >> POSITION_BITS) as JournalNumber, id & LAST_POSITION, batch)).await?;
         }
-        let mut after = Key::new();
-        loop {
-            let page = move |db: &mut Connection| -> Result<Vec<(Key, Vec<u8>)>> {
-                let mut select = db.prepare_cached("SELECT * FROM records WHERE key > ? ORDER BY key LIMIT 2000")?;
-                Ok(select.query_map([after], |row| row.try_into())?.collect::<Result<_, _>>()?)
-            };
-            let records = self.reader.run(page).await?;
-            let Some((last, _)) = records.last() else { return self.reader.run(begin("END")).await };
-            after = last.clone();
-            send(&to, Exported::Records(records)).await?;
-        }
+        let take = move |records| to.blocking_send(Exported::Records(records)).map_err(|_| abandoned());
+        self.reader.run(|db| Records::export(db, take)).await?;
+        self.reader.run(begin("END")).await
     }
 
     fn free_bytes(&self) -> Option<u64> {
