@@ -83,7 +83,7 @@ impl FromStr for MatchId {
 }
 
 /// Fifty random bits and a journal number, as `7GQ4M-XH2KD`, with a third group past journal 0.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InviteCode {
     secret: u64,
     pub journal: JournalNumber,

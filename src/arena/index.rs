@@ -1,6 +1,6 @@
 //! The ways to find a match that is in memory: by id, by code, by player, and by deadline.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::Table;
@@ -10,15 +10,13 @@ use crate::records::Entry;
 use crate::seat::Seat;
 use crate::store::Position;
 
-/// The server makes every key at random, so a fixed hash is safe, and keeps simulations repeatable.
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
-
+/// Trees, because a hash map that outgrows its table moves every entry at once, while all players wait.
 #[derive(Default)]
 pub struct Index {
     /// Live matches, and ended ones until they are in the records.
-    pub tables: Map<MatchId, Arc<Table>>,
-    pub codes: Map<InviteCode, MatchId>,
-    pub seats: Map<PlayerId, Vec<Seating>>,
+    pub tables: BTreeMap<MatchId, Arc<Table>>,
+    pub codes: BTreeMap<InviteCode, MatchId>,
+    pub seats: BTreeMap<PlayerId, Vec<Seating>>,
     /// Exactly one for each live match.
     pub alarms: BTreeSet<(Time, MatchId)>,
     /// In the journal's order.

@@ -1,6 +1,7 @@
 //! An arena's chores: ending matches on time, settling them, and trimming the journal.
 
 use std::convert::Infallible;
+use std::ops::Bound;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -10,10 +11,11 @@ use tokio::time::sleep;
 use super::Arena;
 use super::table::HEADER_BYTES;
 use crate::game::Settings;
-use crate::records::Entry;
+use crate::records::{Entry, in_slices};
 
 const SETTLE_EVERY: Duration = Duration::from_millis(500);
-/// Large sorted batches are what make settling cheap.
+/// Small batches delay nobody. In a cluster they would collide, and SQLite gathers them again itself.
+const SETTLE_BRISKLY: Duration = Duration::from_millis(50);
 const SETTLE_BATCH: usize = 10_000;
 const REWRITE_SLICE_BYTES: usize = 32 << 10;
 
@@ -58,29 +60,24 @@ impl Arena {
                 }
             }
             if !self.is_settling() || entries.len() < SETTLE_BATCH {
+                let briskly = !entries.is_empty() && self.is_settling() && !self.world.store.is_shared();
                 drop(entries);
-                sleep(SETTLE_EVERY).await;
+                sleep(if briskly { SETTLE_BRISKLY } else { SETTLE_EVERY }).await;
             }
         }
     }
 
     /// Drops the oldest unsettled entries, which the records now answer for.
-    async fn forget(&self, mut count: usize) {
-        while count > 0 {
-            let slice = count.min(512);
-            count -= slice;
-            let forgotten: Vec<_> = {
+    async fn forget(&self, count: usize) {
+        in_slices(0..count, |_| {
+            let table = {
                 let index = &mut *self.index.lock();
-                let entries = index.unsettled.drain(..slice.min(index.unsettled.len()));
-                entries
-                    .filter_map(|(_, entry)| {
-                        if let Entry::Ended(game) = entry { index.tables.remove(&game.header().id) } else { None }
-                    })
-                    .collect()
+                let Some((_, Entry::Ended(game))) = index.unsettled.pop_front() else { return };
+                index.tables.remove(&game.header().id)
             };
-            forgotten.into_iter().for_each(|table| table.leave(self));
-            yield_now().await;
-        }
+            table.inspect(|table| table.leave(self));
+        })
+        .await
     }
 
     /// Writes every live match again, after which the older batches can go. Start-up time then follows
@@ -97,18 +94,7 @@ impl Arena {
             }
             self.grown_bytes.store(0, Relaxed);
             let from = self.journal.committed();
-            let live: Vec<_> = self.index.lock().alarms.iter().map(|(_, id)| *id).collect();
-            let mut slice = 0;
-            rewritten = 0;
-            for table in live.into_iter().filter_map(|id| self.table(id)) {
-                let bytes = table.rewrite(self);
-                rewritten += bytes as u64;
-                slice += bytes;
-                if slice >= REWRITE_SLICE_BYTES {
-                    slice = 0;
-                    let _ = self.pending(()).open().await;
-                }
-            }
+            rewritten = self.rewrite().await;
             // A match that ended before its turn is whole only in the old batches, until it is settled.
             let through = self.journal.latest();
             let unsettled = || self.index.lock().unsettled.front().is_some_and(|(position, _)| *position <= through);
@@ -116,6 +102,23 @@ impl Arena {
                 sleep(SETTLE_EVERY / 5).await;
             }
             self.needed_from.store(from, Relaxed);
+        }
+    }
+
+    /// Goes from the newest match to the oldest, a slice to a commit, and gives roughly the bytes written.
+    async fn rewrite(&self) -> u64 {
+        let (mut rewritten, mut slice, mut before) = (0, 0, Bound::Unbounded);
+        loop {
+            let next = self.index.lock().tables.range((Bound::Unbounded, before)).next_back().map(|(_, it)| it.clone());
+            let Some(table) = next else { return rewritten };
+            before = Bound::Excluded(table.id);
+            let bytes = table.rewrite(self);
+            rewritten += bytes as u64;
+            slice += bytes;
+            if slice >= REWRITE_SLICE_BYTES {
+                slice = 0;
+                let _ = self.pending(()).open().await;
+            }
         }
     }
 }

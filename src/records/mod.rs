@@ -17,7 +17,7 @@ use crate::rules::Ruleset;
 use crate::store::{Key, Position, Result, Store, format};
 
 pub use page::PageToken;
-pub use settle::Entry;
+pub use settle::{Entry, in_slices};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {

@@ -13,8 +13,8 @@ use crate::rules::{Outcome, Ruleset};
 use crate::seat::{BySeat, Seat};
 use crate::store::{Change, Error, Position, Result, format};
 
-/// Work between two turns for the players' tasks.
-const SLICE: usize = 256;
+/// The fewest entries that are worth a write, when writes keep colliding.
+const LEAST_SHARE: usize = 256;
 
 #[derive(Clone)]
 pub enum Entry {
@@ -45,34 +45,47 @@ impl Records {
             let Some(&(through, _)) = rest.iter().take(share).next_back() else { return Ok(()) };
             let mut ledger = self.enter(&entries[after(settled)..after(through)]).await?;
             ledger.changes.insert(keys::settled(journal), Some(format::encode(&through)));
-            match self.store.write(revision, ledger.close()).await? {
+            match self.store.write(revision, ledger.close().await).await? {
                 true if after(through) == entries.len() => return Ok(()),
                 true => {}
                 // Another node got in first, as it always would before a batch that takes too long.
-                false => share = SLICE.max(share / 2),
+                false => share = LEAST_SHARE.max(share / 2),
             }
         }
     }
 
     async fn enter(&self, entries: &[(Position, Entry)]) -> Result<Ledger> {
-        let players: BTreeSet<_> = entries.iter().flat_map(|(_, entry)| entry.players()).map(|one| one.id).collect();
+        let mut players = BTreeSet::new();
+        in_slices(entries, |(_, entry)| players.extend(entry.players().map(|player| player.id))).await;
         let stored = self.store.get(players.iter().copied().map(keys::profile).collect()).await?;
-        let mut ledger = Ledger::default();
-        for (player, bytes) in players.into_iter().zip(stored) {
+        let (mut ledger, mut failure) = (Ledger::default(), None);
+        in_slices(players.into_iter().zip(stored), |(player, bytes)| {
             match bytes.as_deref().map(format::decode).transpose() {
                 Ok(profile) => ledger.profiles.extend(profile.map(|profile| (player, profile))),
                 Err(error @ Error::Damaged(_)) => {
                     tracing::error!(%error, %player, "cannot count a player's matches");
                     ledger.damaged.push(player);
                 }
-                Err(error) => return Err(error),
+                Err(error) => failure = Some(error),
             }
-        }
-        for slice in entries.chunks(SLICE) {
-            slice.iter().for_each(|(_, entry)| ledger.enter(entry));
+        })
+        .await;
+        failure.map_or(Ok(()), Err)?;
+        in_slices(entries, |(_, entry)| ledger.enter(entry)).await;
+        Ok(ledger)
+    }
+}
+
+/// Gives the players' tasks turns in between. On a saturated node a turn is long, so there are only a
+/// few, or the records would never catch up.
+pub async fn in_slices<T>(items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>, mut work: impl FnMut(T)) {
+    let items = items.into_iter();
+    let slice = (items.len() / 12).max(128);
+    for (done, item) in (1..).zip(items) {
+        work(item);
+        if done % slice == 0 {
             tokio::task::yield_now().await;
         }
-        Ok(ledger)
     }
 }
 
@@ -147,10 +160,14 @@ impl Ledger {
         self.profiles.entry(player.id).or_insert_with(|| Profile::new(player.clone()))
     }
 
-    fn close(mut self) -> Vec<Change> {
-        self.profiles.retain(|player, _| !self.damaged.contains(player));
-        let profiles = self.profiles.iter().map(|(&id, profile)| (keys::profile(id), Some(format::encode(profile))));
-        self.changes.extend(profiles);
-        self.changes.into_iter().collect()
+    async fn close(self) -> Vec<Change> {
+        let Self { profiles, damaged, mut changes } = self;
+        in_slices(profiles, |(id, profile)| {
+            if !damaged.contains(&id) {
+                changes.insert(keys::profile(id), Some(format::encode(&profile)));
+            }
+        })
+        .await;
+        changes.into_iter().collect()
     }
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use crate::arena::World;
@@ -96,7 +96,9 @@ impl Server {
         tasks.spawn(async move {
             loop {
                 sleep(Duration::from_secs(30)).await;
-                tidied.tidy();
+                // It looks at every recent caller, which no player should wait for.
+                let tidied = tidied.clone();
+                let _ = spawn_blocking(move || tidied.tidy()).await;
             }
         });
         let keep_matches = options.keep_matches.or(matches!(options.store, Location::Memory).then_some(KEEP_IN_MEMORY));
