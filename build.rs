@@ -12,7 +12,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_transport(false)
         .use_arc_self(true)
         .codec_path("crate::proto::Codec")
-        // These are rare and large, and would set the size of every event and command.
+        // These are large, and every event would be as large: tonic moves each one several times.
+        .boxed(".rps.v1.GameEvent.kind.guest")
+        .boxed(".rps.v1.GameEvent.kind.heartbeat")
+        .boxed(".rps.v1.GameEvent.kind.round_resolved")
         .boxed(".rps.v1.GameEvent.kind.snapshot")
         .boxed(".rps.v1.GameEvent.kind.match_started")
         .compile_fds(protox::compile(["rps/peer/v1/peer.proto"], ["proto"])?)?;

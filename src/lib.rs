@@ -38,3 +38,4 @@ mod refusal;
 pub mod server;
 #[doc(hidden)]
 pub mod store;
+mod timer;

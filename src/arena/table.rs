@@ -136,7 +136,7 @@ impl Table {
         state.spectators += usize::from(spectating);
         let slot = state.followers.insert(Ear::Due(0));
         drop(state);
-        Ok(Follower { table: self, viewer, slot, spectating })
+        Ok(Follower { table: self, viewer, slot, spectating, quiet_at: None })
     }
 
     /// Makes a match known to the arena. One from a replay comes with the time by which its players
@@ -312,14 +312,19 @@ pub struct Follower {
     viewer: Option<PlayerId>,
     slot: usize,
     spectating: bool,
+    /// The last commit at which it was found not to be due. Only a later one can change that.
+    quiet_at: Option<Position>,
 }
 
 impl Follower {
     /// Whether something has been stored since the last `read`. Until then, reading would only render
     /// events one by one that can leave together.
-    pub fn is_due(&self) -> bool {
+    pub fn is_due(&mut self) -> bool {
         let Some(arena) = &self.table.arena else { return true };
-        let stored = matches!(self.table.state.lock().followers[self.slot], Ear::Due(position) if position <= arena.journal.committed());
+        let committed = arena.journal.committed();
+        let stored = self.quiet_at != Some(committed)
+            && matches!(self.table.state.lock().followers[self.slot], Ear::Due(position) if position <= committed);
+        self.quiet_at = (!stored).then_some(committed);
         stored || arena.journal.is_closed()
     }
 

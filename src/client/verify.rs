@@ -22,7 +22,7 @@ pub async fn verify(client: &Client, match_id: &str) -> Result<String> {
             Some(Kind::RoundResolved(round)) => {
                 let listed = claimed.rounds.iter().find(|listed| listed.number == round.number);
                 ensure!(
-                    listed.is_none_or(|listed| *listed == round),
+                    listed.is_none_or(|listed| *listed == *round),
                     "the server tells round {} in two ways",
                     round.number
                 );

@@ -98,7 +98,7 @@ impl Feed {
 }
 
 impl Cursor {
-    pub fn has_news(&self, waker: &Waker) -> bool {
+    pub fn has_news(&mut self, waker: &Waker) -> bool {
         self.heartbeat
             || !self.listener.as_ref().is_some_and(|listener| listener.will_wake(waker))
             || self.follower.is_due()
@@ -132,7 +132,7 @@ impl Cursor {
                     None => Standing::Waiting,
                 });
                 if standing != Some(Standing::Ended) && std::mem::take(&mut self.heartbeat) {
-                    events.push(Kind::Heartbeat(pb::Heartbeat { open_round: render::open_round(&view) }).into());
+                    events.push(Kind::Heartbeat(pb::Heartbeat { open_round: render::open_round(&view) }.into()).into());
                 }
             }
             // The end of a stream tells of the ending too, so it must wait like an event.

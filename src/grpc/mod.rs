@@ -29,6 +29,7 @@ use crate::proto::game_service_server::GameServiceServer;
 use crate::proto::peer::peer_service_server::PeerServiceServer;
 use crate::proto::player_service_server::PlayerServiceServer;
 use crate::refusal::{Reason, Refusal, Result};
+use crate::timer::Timers;
 
 pub use peers::Dial;
 use peers::Peers;
@@ -40,6 +41,7 @@ pub struct Service {
     auth: Auth,
     rates: Rates,
     peers: Peers,
+    timers: Timers,
     pub streams: Census,
     /// Each player's streams past the node's limit.
     returning: Censuses<PlayerId>,
@@ -92,6 +94,7 @@ impl Service {
             auth,
             rates,
             peers: Peers::new(dial),
+            timers: Timers::start(),
             streams: Census::default(),
             returning: Censuses::default(),
             guest_seats: Censuses::default(),

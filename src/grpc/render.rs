@@ -34,7 +34,7 @@ pub fn event(view: &View<'_>, sequence: u32, event: Event) -> pb::GameEvent {
         Event::RevealOpened { round, time_left: left } => {
             Kind::RevealOpened(pb::RevealOpened { round, time_left: left.map(time_left) })
         }
-        Event::RoundResolved(number) => Kind::RoundResolved(round(view, number).unwrap_or_default()),
+        Event::RoundResolved(number) => Kind::RoundResolved(round(view, number).unwrap_or_default().into()),
         Event::Ended => Kind::MatchEnded(result(view).unwrap_or_default()),
     };
     pb::GameEvent { sequence, kind: Some(kind) }

@@ -1,6 +1,7 @@
 //! One connection: TLS if the port has it, then HTTP/2 or HTTP/1.1, within the limits.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tonic::body::Body;
 use tonic::codegen::BoxFuture;
@@ -100,12 +101,15 @@ impl Port {
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(Unvectored(socket)), service));
         // hyper has no timeout of its own for a client that never says which HTTP it speaks.
-        if Box::pin(timeout(HANDSHAKE, connection.as_mut())).await.is_err() {
-            if !used.load(Relaxed) {
+        let mut handshake = Some(Box::pin(sleep(HANDSHAKE)));
+        let served = poll_fn(|cx| {
+            let over = handshake.take_if(|timer| used.load(Relaxed) || timer.poll_unpin(cx).is_ready());
+            if over.is_some() && !used.load(Relaxed) {
                 connection.as_mut().graceful_shutdown();
             }
-            let _ = connection.await;
-        }
+            connection.poll_unpin(cx)
+        });
+        let _ = served.await;
     }
 
     fn route(

@@ -25,6 +25,7 @@ use tower::{Layer, ServiceExt};
 
 use super::{Client, connect, endpoint, explain};
 use crate::proto as pb;
+use crate::timer::Timers;
 pub use options::Options;
 use options::{Opponent, Via};
 use own_server::OwnServer;
@@ -121,6 +122,7 @@ impl Run {
         let (options, arriving) = (self.options.clone(), Arc::new(Semaphore::new(ARRIVING)));
         let secret = options.jwt_secret_file.as_ref().map(std::fs::read).transpose().context("--jwt-secret-file")?;
         let ((announce, announced), mut invited) = (watch::channel(String::new()), None);
+        let timers = Rc::new(Timers::start());
         let (everyone, mut connection) = (options.players + options.spectators, None);
         self.progress.set_length(everyone.into());
         self.progress.set_message("seating the players");
@@ -153,12 +155,15 @@ impl Run {
             let jwt = secret.as_ref().map(|secret| login(secret.trim_ascii(), number)).transpose()?;
             let (options, counts, announce, go) =
                 (options.clone(), self.counts.clone(), (number == 0).then(|| announce.clone()), go.clone());
+            let timers = timers.clone();
             self.tasks.spawn_local(async move {
                 let token = match jwt {
                     Some(jwt) => jwt,
                     None => Box::pin(client.new_guest("")).await.map_err(explain)?.token,
                 };
-                Player { options, counts, client: client.with_token(&token)?, role, announce, go }.run(permit).await
+                Player { options, counts, timers, client: client.with_token(&token)?, role, announce, go }
+                    .run(permit)
+                    .await
             });
         }
         let patience = Instant::now() + Duration::from_secs(60);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
 use rand::seq::IteratorRandom;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
@@ -19,6 +19,7 @@ use crate::commitment::{Commitment, Salt};
 use crate::proto::{self as pb, command, game_event::Kind, join_request, submit_move_request::Kind as Sent};
 use crate::rules::Gesture;
 use crate::seat::Seat;
+use crate::timer::Timers;
 
 pub struct Counts {
     /// Players and spectators who have reached their first match.
@@ -33,6 +34,7 @@ pub struct Counts {
 pub struct Player {
     pub options: Rc<Options>,
     pub counts: Rc<RefCell<Counts>>,
+    pub timers: Rc<Timers>,
     pub client: Client,
     pub role: Role,
     /// Where the first player tells the spectators what to watch.
@@ -117,7 +119,7 @@ impl Player {
                             if opened.round == 1 { Duration::ZERO } else { *pace.start() }..=*pace.end(),
                         );
                         // Timers count in whole milliseconds, and their lateness is not the server's.
-                        sleep_until(due - Duration::from_millis(1)).await;
+                        self.timers.at(due - Duration::from_millis(1)).await;
                         due = due.min(Instant::now());
                     }
                     thrown.0 = audit.ruleset.gestures().choose(&mut rand::rng()).context("no gestures")?;

@@ -142,8 +142,8 @@ impl<'a> Bout<'a> {
                     self.ask();
                 }
             }
-            Some(Kind::Heartbeat(pb::Heartbeat { open_round: Some(open) })) => {
-                let sealed = BySeat { one: open.one, two: open.two }[own].as_ref().is_some_and(|own| own.sealed);
+            Some(Kind::Heartbeat(ref heartbeat)) if let Some(open) = &heartbeat.open_round => {
+                let sealed = BySeat { one: &open.one, two: &open.two }[own].as_ref().is_some_and(|own| own.sealed);
                 // After an outage there may be more time than there was.
                 if (std::mem::take(&mut self.catching_up) || self.due.is_some() && self.sitting.hurried) && !sealed {
                     self.set_due(open.time_left);

@@ -3,6 +3,7 @@
 //! It runs inside the task that sends the response, and only slow work gets a task of its own. While
 //! its client does not read, it is not polled, and so takes no commands and no more memory.
 
+mod latch;
 mod orders;
 
 use std::collections::VecDeque;
@@ -15,10 +16,11 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, Stream, StreamExt};
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tonic::Status;
 
+use self::latch::Latched;
 use super::feed::{Feed, Standing};
 use super::search::{Begun, Waiting};
 use super::{Caller, Service, status};
@@ -28,6 +30,7 @@ use crate::ids::Player;
 use crate::limits::{Counted, PLAY_WITHOUT_MATCH};
 use crate::proto::{self as pb, game_event::Kind, peer::Order};
 use crate::refusal::{Refusal, Result};
+use crate::timer::Timer;
 
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
@@ -45,7 +48,7 @@ pub struct Session {
     caller: Caller,
     door: Door,
     /// `None` once the client has half-closed.
-    orders: Option<BoxStream<'static, Result<Order, Status>>>,
+    orders: Option<Latched<Result<Order, Status>>>,
     /// Orders that have been read and whose turn has not come.
     next: VecDeque<Order>,
     /// The move for round 1, sent while there is no opponent.
@@ -58,7 +61,7 @@ pub struct Session {
     match_id: Option<String>,
     last_refusal: Option<Refusal>,
     spoke: Instant,
-    timer: Pin<Box<Sleep>>,
+    timer: Timer,
     closing: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     _counted: (Counted, Option<Counted>),
 }
@@ -93,21 +96,22 @@ impl Session {
         door: Door,
         orders: Option<BoxStream<'static, Result<Order, Status>>>,
     ) -> Result<Self> {
+        let now = Instant::now();
         Ok(Self {
             _counted: service.admit_stream(&caller)?,
+            timer: service.timers.at(now + HEARTBEAT),
             service,
             caller,
             door,
-            orders,
+            orders: orders.map(Latched::new),
             next: VecDeque::new(),
             held: None,
             resigned: None,
-            state: State::Idle { since: Instant::now() },
+            state: State::Idle { since: now },
             outbox: VecDeque::with_capacity(1),
             match_id: None,
             last_refusal: None,
-            spoke: Instant::now(),
-            timer: Box::pin(sleep(HEARTBEAT)),
+            spoke: now,
             closing: None,
         })
     }
@@ -202,7 +206,7 @@ impl Session {
         if let Some((player, guest)) = guest {
             self.caller.identity = Some(Identity { player: player.clone(), expires: None });
             match self.service.node.own_arena() {
-                Ok(arena) => self.say_when(arena.welcome(player).map(|()| vec![Kind::Guest(guest).into()])),
+                Ok(arena) => self.say_when(arena.welcome(player).map(|()| vec![Kind::Guest(guest.into()).into()])),
                 Err(refusal) => return self.end(Some(refusal)),
             }
         }
@@ -285,7 +289,7 @@ impl Session {
 
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // It is not moved at every event, only when it has run out.
-        ready!(self.timer.as_mut().poll(cx));
+        ready!(self.timer.poll_unpin(cx));
         if self.spoke.elapsed() >= HEARTBEAT {
             self.spoke = Instant::now();
             match &mut self.state {
@@ -297,10 +301,10 @@ impl Session {
                         humantime::format_duration(PLAY_WITHOUT_MATCH),
                     )));
                 }
-                _ => self.say(Kind::Heartbeat(pb::Heartbeat::default()).into()),
+                _ => self.say(Kind::Heartbeat(Box::default()).into()),
             }
         }
-        self.timer.as_mut().reset(self.spoke + HEARTBEAT);
+        self.timer = self.service.timers.at(self.spoke + HEARTBEAT);
         Poll::Ready(())
     }
 

@@ -2,8 +2,8 @@
 
 use std::task::{Context, Poll, ready};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt};
 use tonic::{Code, Status};
 
 use super::{Done, Door, Session, State};
@@ -34,7 +34,7 @@ impl Session {
         let order = match (self.next.pop_front(), &mut self.orders) {
             (Some(order), _) => order,
             (None, None) => return Poll::Pending,
-            (None, Some(orders)) => match ready!(orders.poll_next_unpin(cx)) {
+            (None, Some(orders)) => match ready!(orders.poll_next(cx)) {
                 Some(Ok(order)) => order,
                 last => {
                     self.orders = None;

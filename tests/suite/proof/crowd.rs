@@ -214,7 +214,7 @@ impl Actor {
             Kind::MoveSealed(it) if it.seat() == seat => attempt.owed = None,
             Kind::RoundResolved(_) => attempt.owed = None,
             // What was sent on a stream that broke may never have arrived.
-            Kind::Heartbeat(pb::Heartbeat { open_round: Some(open) }) => {
+            Kind::Heartbeat(heartbeat) if let Some(open) = heartbeat.open_round.clone() => {
                 let [one, two] = [&open.one, &open.two].map(|progress| progress.clone().unwrap());
                 let (own, revealing) =
                     (if seat == pb::Seat::One { &one } else { &two }, commits && one.sealed && two.sealed);
