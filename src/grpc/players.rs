@@ -63,7 +63,7 @@ impl Service {
     /// A guest whom the records do not know yet.
     pub(super) fn new_guest(&self, caller: &Caller, name: &str) -> Result<(Player, pb::Guest)> {
         caller.address().map_or(Ok(()), |address| self.rates.guests.charge(address))?;
-        self.node.check_backlog()?;
+        self.node.admit_guest()?;
         let world = &self.node.world;
         let (player, token) = self.auth.new_guest(name, (world.wall_time)(), &mut *world.rng.lock())?;
         let guest = pb::Guest { player: Some(render::player(&player)), token };

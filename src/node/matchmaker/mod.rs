@@ -1,8 +1,10 @@
 //! From a join to a table. One lock covers all of it, so a cancel, a retry and a pairing have an order.
 
+mod admission;
+mod wait;
+
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -12,14 +14,12 @@ use crate::arena::{Arena, Pending, Table};
 use crate::computer::Level;
 use crate::game::{Entrant, Opponent, Origin, Settings};
 use crate::ids::{InviteCode, MatchId, PlayerId, WallTime};
-use crate::limits::{QUEUES_PER_PLAYER, UNCOMMITTED_BYTES, UNSETTLED};
 use crate::lobby::{Lobby, Place, Queue, Seeker};
 use crate::refusal::{Reason, Refusal, Result};
 use crate::seat::{BySeat, Seat};
 
-const REMATCH_WAIT: Duration = Duration::from_secs(60);
-/// How often a rated waiter looks again, as the window widens.
-const RATED_REVIEW: Duration = Duration::from_millis(500);
+pub use wait::Wait;
+
 /// Far longer than any join can be on its way between nodes.
 const FENCE_LIFE: Duration = Duration::from_secs(30);
 
@@ -210,15 +210,6 @@ impl Node {
             .filter(|table| table.peek(|game| game.seat_of(player)) == Some(Seat::Two))
     }
 
-    /// Refuses whatever would add to a backlog that the records cannot take.
-    pub fn check_backlog(&self) -> Result<()> {
-        if self.load().unsettled < UNSETTLED {
-            Ok(())
-        } else {
-            Err(Refusal::limit("ended matches waiting for the records", UNSETTLED))
-        }
-    }
-
     fn accept(&self, hall: &Hall, code: InviteCode, entrant: &Entrant) -> Result<Joined> {
         let arena = self.arena(code.journal).ok_or_else(Refusal::unavailable)?;
         let Some(table) = arena.invitation(code) else {
@@ -228,33 +219,6 @@ impl Node {
             self.admit_player(hall, entrant.player.id)?;
         }
         Ok(table.accept(entrant).map_or_else(Joined::Refused, |()| Joined::Seated(table)))
-    }
-
-    fn admit(&self, hall: &Hall, player: PlayerId, may_wait: bool) -> Result<()> {
-        let (limits, load) = (&self.world.limits, self.load());
-        if may_wait && hall.lobby.places(player).count() >= QUEUES_PER_PLAYER {
-            Err(Refusal::limit("queues per player", QUEUES_PER_PLAYER))
-        } else if load.live >= limits.max_matches {
-            Err(Refusal::limit("live matches per node", limits.max_matches))
-        } else if load.history_bytes >> 20 >= limits.max_history_mib {
-            Err(Refusal::limit("live history per node", format_args!("{} MiB", limits.max_history_mib)))
-        } else if load.uncommitted_bytes >= UNCOMMITTED_BYTES {
-            Err(Refusal::limit("uncommitted bytes", UNCOMMITTED_BYTES))
-        } else if self.disk_is_low.load(Relaxed) {
-            Err(Refusal::limit("free disk", format_args!("at least {} MiB", limits.min_free_disk_mib)))
-        } else {
-            self.check_backlog().and_then(|()| self.admit_player(hall, player))
-        }
-    }
-
-    /// Each of a player's waits may become a match without asking again.
-    fn admit_player(&self, hall: &Hall, player: PlayerId) -> Result<()> {
-        let most = self.world.limits.max_matches_per_player;
-        if self.live_count(player) + hall.lobby.places(player).count() < most {
-            Ok(())
-        } else {
-            Err(Refusal::limit("live matches per player", most))
-        }
     }
 }
 
@@ -273,83 +237,4 @@ fn pair(arena: &Arc<Arena>, settings: Settings, (waiter, contact): (Seeker, Cont
     // A waiter who has just gone never moves, and the clock aborts the match.
     let _ = contact.answer.send(Ok(table.clone()));
     table
-}
-
-/// A place in the lobby, which is given up when this is dropped.
-pub struct Wait {
-    node: Arc<Node>,
-    /// `None` once the answer has come.
-    place: Option<Place>,
-    pub queue: Queue,
-    pub settings: Settings,
-    wish: Wish,
-    since: Instant,
-    answered: oneshot::Receiver<Result<Arc<Table>>>,
-}
-
-impl Wait {
-    /// Safe to drop and call again, until it has given its answer.
-    pub async fn seated(&mut self) -> Result<Arc<Table>> {
-        loop {
-            let review = self.next_review();
-            tokio::select! {
-                biased;
-                answer = &mut self.answered => {
-                    self.place = None;
-                    return answer.unwrap_or_else(|_| Err(Refusal::unavailable()));
-                }
-                () = tokio::time::sleep_until(review.unwrap_or(self.since).into()), if review.is_some() => self.review(),
-            }
-        }
-    }
-
-    /// Leaves the lobby, unless the wait has been answered first.
-    pub fn withdraw(&mut self) -> bool {
-        self.place.take().is_some_and(|place| self.node.hall.lock().lobby.leave(place).is_some())
-    }
-
-    fn patience(&self) -> Option<Instant> {
-        match self.wish {
-            Wish::Quick { computer_after, .. } => Some(self.since + computer_after?),
-            _ => Some(self.since + REMATCH_WAIT),
-        }
-    }
-
-    fn next_review(&self) -> Option<Instant> {
-        let periods = now().saturating_duration_since(self.since).div_duration_f64(RATED_REVIEW) as u32;
-        let widened = self.since + RATED_REVIEW * periods.saturating_add(1);
-        let rated = matches!(self.wish, Wish::Quick { rating: Some(_), .. });
-        [self.patience(), rated.then_some(widened)].into_iter().flatten().min()
-    }
-
-    fn review(&self) {
-        let hall = &mut *self.node.hall.lock();
-        let Some((place, (seeker, _))) = self.place.and_then(|place| Some((place, hall.lobby.get(place)?))) else {
-            return;
-        };
-        let opponent = hall.lobby.opponent_for(seeker, now());
-        if opponent.is_none() && self.patience().is_none_or(|end| now() < end) {
-            return;
-        }
-        let Some((seeker, contact)) = hall.lobby.leave(place) else { return };
-        let answer = self.node.own_arena().and_then(|arena| {
-            match (opponent.and_then(|other| hall.lobby.leave(other)), &self.wish) {
-                (Some(opponent), _) => Ok(pair(&arena, self.settings, opponent, seeker)),
-                (None, Wish::Rematch { .. }) => {
-                    Err(Reason::NoRematch.because("the other player did not ask for a rematch"))
-                }
-                (None, _) => {
-                    self.node.admit(hall, seeker.entrant.player.id, false)?;
-                    Ok(arena.start(self.settings, Origin::Casual, seeker.entrant, Opponent::Computer(Level::Random)))
-                }
-            }
-        });
-        let _ = contact.answer.send(answer);
-    }
-}
-
-impl Drop for Wait {
-    fn drop(&mut self) {
-        self.withdraw();
-    }
 }
