@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::bell::{self, Bell};
 
-/// Whole milliseconds since `Rack::origin`.
+/// Microseconds since `Rack::origin`.
 type Tick = u64;
 
 /// Its timers run out only while it lives.
@@ -43,7 +43,7 @@ impl Timers {
     }
 
     pub fn at(&self, time: Instant) -> Timer {
-        let tick = (time - self.rack.origin).as_nanos().div_ceil(1_000_000) as Tick;
+        let tick = (time - self.rack.origin).as_nanos().div_ceil(1_000) as Tick;
         Timer { rack: self.rack.clone(), place: (tick, self.rack.made.fetch_add(1, Relaxed)), listener: None }
     }
 }
@@ -60,10 +60,10 @@ impl Rack {
 
     /// Wakes those whose time has come, and gives the next one's.
     fn ring(&self) -> Option<Instant> {
-        let (now, mut waiting) = (self.origin.elapsed().as_millis() as Tick, self.waiting.lock());
+        let (now, mut waiting) = (self.origin.elapsed().as_micros() as Tick, self.waiting.lock());
         self.rung_before.store(now + 1, Relaxed);
         let mut due = waiting.extract_if(..(now + 1, 0), |_, _| true).map(|(_, bell)| bell).collect();
-        let next = waiting.first_key_value().map(|((tick, _), _)| self.origin + Duration::from_millis(*tick));
+        let next = waiting.first_key_value().map(|((tick, _), _)| self.origin + Duration::from_micros(*tick));
         drop(waiting);
         bell::ring_all(&mut due);
         next

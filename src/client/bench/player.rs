@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_channel::mpsc::{UnboundedSender, unbounded};
 use hdrhistogram::Histogram;
 use rand::seq::IteratorRandom;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use super::options::{Opponent, Options, Via};
@@ -54,20 +54,16 @@ impl Player {
         let mut seated = Some(seated);
         let (mut commands, mut events) = (None, None);
         if self.options.via == Via::Play {
-            let (sender, queued) = mpsc::channel(1);
+            // tokio's channel would keep room for 32 commands for each player.
+            let (sender, queued) = unbounded();
             let mut game = self.client.game();
-            events = Some(
-                Box::pin(game.play(self.client.signed(ReceiverStream::new(queued))))
-                    .await
-                    .map_err(explain)?
-                    .into_inner(),
-            );
+            events = Some(Box::pin(game.play(self.client.signed(queued))).await.map_err(explain)?.into_inner());
             commands = Some(sender);
         }
         loop {
             let join = self.request().await?;
             match &commands {
-                Some(commands) => commands.send(pb::Command { kind: Some(command::Kind::Join(join)) }).await?,
+                Some(commands) => commands.unbounded_send(pb::Command { kind: Some(command::Kind::Join(join)) })?,
                 None => {
                     events = Some(
                         Box::pin(self.client.game().join(self.client.signed(join)))
@@ -87,7 +83,7 @@ impl Player {
     async fn play(
         &mut self,
         events: &mut Streaming<pb::GameEvent>,
-        commands: Option<&mpsc::Sender<pb::Command>>,
+        commands: Option<&UnboundedSender<pb::Command>>,
         seated: &mut Option<impl Sized>,
     ) -> Result<()> {
         let (mut audit, mut thrown, mut due) = (Audit::default(), (Gesture::Rock, Salt([0; _])), Instant::now());
@@ -152,7 +148,9 @@ impl Player {
             };
             let request = pb::SubmitMoveRequest { match_id: String::new(), round: audit.round(), kind: Some(sent) };
             match commands {
-                Some(commands) => commands.send(pb::Command { kind: Some(command::Kind::SubmitMove(request)) }).await?,
+                Some(commands) => {
+                    commands.unbounded_send(pb::Command { kind: Some(command::Kind::SubmitMove(request)) })?
+                }
                 None => {
                     let request =
                         self.client.signed(pb::SubmitMoveRequest { match_id: audit.match_id.clone(), ..request });
