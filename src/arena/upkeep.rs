@@ -15,7 +15,7 @@ use crate::records::{Entry, in_slices};
 
 const SETTLE_EVERY: Duration = Duration::from_millis(500);
 /// Small batches delay nobody. In a cluster they would collide, and SQLite gathers them again itself.
-const SETTLE_BRISKLY: Duration = Duration::from_millis(50);
+const SETTLE_BRISKLY: Duration = Duration::from_millis(20);
 const SETTLE_BATCH: usize = 10_000;
 const REWRITE_SLICE_BYTES: usize = 32 << 10;
 

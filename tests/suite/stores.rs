@@ -118,7 +118,7 @@ async fn sqlites_log_is_bounded_in_writes_and_in_bytes_and_drains_when_quiet() {
     let store = Location::Folder(folder.path().into()).open(Access::Write).await.unwrap();
     let (mut revision, mut most) = (0_u64, (0, 0));
     // So many keys that the least share could never keep up.
-    for (writes, keys, bytes) in [(60, 200, 4_000), (550, 130, 0), (400, 0, 0)] {
+    for (writes, keys, bytes) in [(60, 200, 4_000), (1_400, 130, 0), (1_000, 0, 0)] {
         for _ in 0..writes {
             let changes = (0..keys).map(|key| ([revision, key].map(u64::to_be_bytes).concat(), Some(vec![0; bytes])));
             assert!(store.write(revision, changes.collect()).await.unwrap());
@@ -127,7 +127,7 @@ async fn sqlites_log_is_bounded_in_writes_and_in_bytes_and_drains_when_quiet() {
             most = (most.0.max(rows), most.1.max(mib));
         }
     }
-    assert!(most.0 <= 400 && most.1 <= 34, "{most:?}");
+    assert!(most.0 <= 1_000 && most.1 <= 34, "{most:?}");
     assert_eq!(logged_writes(folder.path()), (1, 0));
 }
 

@@ -60,12 +60,11 @@ impl Sqlite {
         if verdict != "ok" {
             return Err(Error::Damaged(format!("{JOURNAL}: {}", verdict.replace('\n', " "))));
         }
-        // Moves wait while SQLite folds a file's log into it: for the journal's lock, or for the disk.
-        for db in [&journal, &writer] {
-            db.execute_batch("PRAGMA wal_autocheckpoint = 256")?;
-        }
-        // A large batch of records touches many pages, and should write each of them once.
-        writer.execute_batch("PRAGMA cache_size = -32768")?;
+        // Every commit waits while SQLite checkpoints the journal, so that must be little work.
+        journal.execute_batch("PRAGMA wal_autocheckpoint = 256")?;
+        // They wait for the disk behind the records' checkpoints too, whose pages are scattered. The cache
+        // lets a large write store each of its pages once.
+        writer.execute_batch("PRAGMA wal_autocheckpoint = 64; PRAGMA cache_size = -32768")?;
         let records = Arc::new(Records::recover(&reader)?);
         folder.upgrade(&writer)?;
 

@@ -4,14 +4,16 @@
 //! young generation while the old one is filed, a share with each write.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 
 use itertools::{EitherOrBoth, Itertools};
+use smallvec::SmallVec;
 
 use crate::store::{Change, Key};
 
 /// A generation ends with either of these. They bound the memory, and what a start must read.
-const GENERATION_WRITES: u64 = 200;
+const GENERATION_WRITES: u64 = 500;
 const GENERATION_BYTES: usize = 16 << 20;
 /// A quiet store files everything with its next write.
 const LEAST_SHARE: usize = 64;
@@ -19,7 +21,9 @@ const LEAST_SHARE: usize = 64;
 /// A key with its value, or with `None` if it has been deleted.
 pub type Latest<'a> = (&'a [u8], Option<&'a [u8]>);
 
-type Generation = BTreeMap<Box<[u8]>, Option<Box<[u8]>>>;
+/// Any key fits inline, so that a search follows no pointer but the tree's own.
+type InlineKey = SmallVec<[u8; 48]>;
+type Generation = BTreeMap<InlineKey, Option<Box<[u8]>>>;
 
 #[derive(Default)]
 pub struct Recent {
@@ -43,7 +47,7 @@ impl Recent {
     /// Last first.
     pub fn scan_back<'a>(&'a self, keys: &'a Range<Key>) -> impl Iterator<Item = Latest<'a>> {
         let [young, old] = [&self.young, &self.old].map(|generation| {
-            let before = (std::ops::Bound::Unbounded, std::ops::Bound::Excluded(&keys.end[..]));
+            let before = (Unbounded, Excluded(&keys.end[..]));
             generation.range::<[u8], _>(before).rev().map(borrowed).take_while(|(key, _)| **key >= *keys.start)
         });
         young.merge_join_by(old, |young, old| old.0.cmp(young.0)).map(EitherOrBoth::into_left)
@@ -88,11 +92,10 @@ impl Recent {
     }
 }
 
-fn owned((key, value): &Change) -> (Box<[u8]>, Option<Box<[u8]>>) {
-    (key[..].into(), value.as_deref().map(Box::from))
+fn owned((key, value): &Change) -> (InlineKey, Option<Box<[u8]>>) {
+    (InlineKey::from_slice(key), value.as_deref().map(Box::from))
 }
 
-#[expect(clippy::borrowed_box, reason = "it is how a map lends its entries")]
-fn borrowed<'a>((key, value): (&'a Box<[u8]>, &'a Option<Box<[u8]>>)) -> Latest<'a> {
+fn borrowed<'a>((key, value): (&'a InlineKey, &'a Option<Box<[u8]>>)) -> Latest<'a> {
     (key, value.as_deref())
 }
