@@ -60,8 +60,14 @@ impl Arena {
                 }
             }
             if !self.is_settling() || entries.len() < SETTLE_BATCH {
-                let briskly = !entries.is_empty() && self.is_settling() && !self.world.store.is_shared();
+                let (store, idle) = (&self.world.store, entries.is_empty());
                 drop(entries);
+                // A store that cannot catch up fails its next write too, which is reported.
+                let briskly = if idle {
+                    store.catch_up().await.unwrap_or(false)
+                } else {
+                    self.is_settling() && !store.is_shared()
+                };
                 sleep(if briskly { SETTLE_BRISKLY } else { SETTLE_EVERY }).await;
             }
         }
@@ -114,10 +120,12 @@ impl Arena {
             before = Bound::Excluded(table.id);
             let bytes = table.rewrite(self);
             rewritten += bytes as u64;
-            slice += bytes;
+            // An ended match is not written, but takes time to pass.
+            slice += bytes.max(HEADER_BYTES);
             if slice >= REWRITE_SLICE_BYTES {
                 slice = 0;
                 let _ = self.pending(()).open().await;
+                yield_now().await;
             }
         }
     }

@@ -72,6 +72,7 @@ pub async fn copy(from: &dyn Store, to: &dyn Store, mut progress: impl FnMut(usi
         to.release(lease, false).await?;
     }
     write(vec![(UNFINISHED.into(), None)]).await?;
+    while to.catch_up().await? {}
     // All that can be saved has been, but nobody must take this for a good backup.
     if damaged == 0 {
         Ok(())

@@ -128,6 +128,11 @@ pub trait Store: Send + Sync {
     /// Makes all of the changes durably, or none and `false` if `revision` is no longer the latest.
     async fn write(&self, revision: u64, changes: Vec<Change>) -> Result<bool>;
 
+    /// Does a little of the work that writes have put off, and says whether there was any.
+    async fn catch_up(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Sends everything as it stood at one instant.
     async fn export(&self, to: mpsc::Sender<Exported>) -> Result<()>;
 

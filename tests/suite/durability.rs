@@ -136,11 +136,9 @@ async fn damaged_records_hold_up_nobody_else_and_a_copy_reports_them() {
     let (ann, bob) = (server.guest().await, server.guest().await);
     Duel::start(ann.clone(), bob.clone(), first_to(1)).await.round(1, Rock, Paper).await;
     bob.profile_after(1).await;
-    // The next write takes them from the log into the table.
-    server.guest().await;
     let records = rusqlite::Connection::open(server.store.join("records.db")).unwrap();
-    let filed = "SELECT 1 FROM records WHERE substr(key, 1, 1) = x'6d'";
-    eventually("the match is filed", async || records.query_row(filed, [], |_| Ok(())).ok()).await;
+    let logged = || records.query_row("SELECT 1 FROM recent", [], |_| Ok(())).is_ok();
+    eventually("an idle server files its log", async || (!logged()).then_some(())).await;
     server.terminate().await;
     let profile = [b"p", &ann.id.parse::<rps::ids::PlayerId>().unwrap().0[..]].concat();
     records

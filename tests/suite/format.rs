@@ -181,6 +181,10 @@ async fn a_folder_of_format_1_is_copied_as_it_is_and_upgraded_when_served() {
     is_whole(&copy, epoch(&copy).await).await;
     assert_eq!(std::fs::read_to_string(&marker).unwrap(), "rps store, format 1\n");
 
+    // These records have no secret, so a server refuses them.
+    assert!(store::secret(&*location.open(Access::Write).await.unwrap(), &mut rand::rng()).await.is_err());
+    assert_eq!(std::fs::read_to_string(&marker).unwrap(), "rps store, format 1\n");
+
     // The second time, as after a crash between the upgrade's two steps.
     for revision in [4, 5] {
         std::fs::write(&marker, "rps store, format 1\n").unwrap();
@@ -206,6 +210,8 @@ async fn the_log_of_format_2_is_written_and_read_as_it_always_was() {
 
     records.execute("UPDATE recent SET changes = unhex(replace(hex(changes), '7879', '7878'))", []).unwrap();
     assert!(matches!(location.open(Access::Write).await, Err(Error::Damaged(_))));
+    records.execute("DROP TABLE recent", []).unwrap();
+    assert!(matches!(location.open(Access::Read).await, Err(Error::Damaged(_))));
 }
 
 /// Tokens and player ids are as lasting as the store whose secret makes them.

@@ -81,7 +81,7 @@ async fn sqlite() {
 
 fn logged_writes(folder: &std::path::Path) -> (u32, u32) {
     let records = rusqlite::Connection::open(folder.join("records.db")).unwrap();
-    records.query_row("SELECT count(*), sum(length(changes)) >> 20 FROM recent", [], |row| row.try_into()).unwrap()
+    records.query_row("SELECT count(*), total(length(changes)) >> 20 FROM recent", [], |row| row.try_into()).unwrap()
 }
 
 /// Few keys, so that one is often in the table, the old generation and the young one at once.
@@ -98,6 +98,9 @@ async fn sqlite_answers_like_memory_wherever_a_record_is() {
         let changes: Vec<_> = changes.collect();
         assert!(!store.write(revision + 1, vec![(key(rng), None)]).await.unwrap());
         assert!(store.write(revision, changes.clone()).await.unwrap() && model.write(revision, changes).await.unwrap());
+        for _ in 0..*[0, 0, 0, 0, 0, 1, 1, 30].choose(rng).unwrap() {
+            store.catch_up().await.unwrap();
+        }
         if rng.random_bool(0.03) {
             let copy = Memory::default();
             store::copy(&*location.open(Access::Read).await.unwrap(), &copy, |_| ()).await.unwrap();
@@ -113,22 +116,41 @@ async fn sqlite_answers_like_memory_wherever_a_record_is() {
 }
 
 #[tokio::test]
-async fn sqlites_log_is_bounded_in_writes_and_in_bytes_and_drains_when_quiet() {
+async fn sqlites_log_is_bounded_across_restarts_and_drains_when_quiet() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Location::Folder(folder.path().into()).open(Access::Write).await.unwrap();
+    let location = Location::Folder(folder.path().into());
     let (mut revision, mut most) = (0_u64, (0, 0));
-    // So many keys that the least share could never keep up.
-    for (writes, keys, bytes) in [(60, 200, 4_000), (1_400, 130, 0), (1_000, 0, 0)] {
-        for _ in 0..writes {
-            let changes = (0..keys).map(|key| ([revision, key].map(u64::to_be_bytes).concat(), Some(vec![0; bytes])));
-            assert!(store.write(revision, changes.collect()).await.unwrap());
-            revision += 1;
-            let (rows, mib) = logged_writes(folder.path());
-            most = (most.0.max(rows), most.1.max(mib));
+    // No run is as long as a generation, and each write has more keys than the least share.
+    for (runs, writes, keys, bytes) in [(12, 5, 200, 4_000), (7, 200, 100, 0)] {
+        for _ in 0..runs {
+            let store = location.open(Access::Write).await.unwrap();
+            for _ in 0..writes {
+                let change = |key| ([revision, key].map(u64::to_be_bytes).concat(), Some(vec![0; bytes]));
+                assert!(store.write(revision, (0..keys).map(change).collect()).await.unwrap());
+                revision += 1;
+                let (rows, mib) = logged_writes(folder.path());
+                most = (most.0.max(rows), most.1.max(mib));
+            }
         }
     }
-    assert!(most.0 <= 1_000 && most.1 <= 34, "{most:?}");
-    assert_eq!(logged_writes(folder.path()), (1, 0));
+    assert!(most.0 <= 1_000 && most.1 <= 33, "{most:?}");
+    let store = location.open(Access::Write).await.unwrap();
+    while store.catch_up().await.unwrap() {}
+    assert_eq!(logged_writes(folder.path()), (0, 0));
+    assert_eq!(store.scan_back(vec![]..vec![255], usize::MAX).await.unwrap().len(), 12 * 5 * 200 + 7 * 200 * 100);
+}
+
+#[tokio::test]
+async fn sqlite_recovers_from_a_write_that_landed_unknown_to_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Location::Folder(folder.path().into()).open(Access::Write).await.unwrap();
+    let records = rusqlite::Connection::open(folder.path().join("records.db")).unwrap();
+    let changes: Vec<store::Change> = vec![(b"a".into(), Some(b"landed".into()))];
+    records.execute("INSERT INTO recent VALUES (1, ?)", [format::encode(&changes)]).unwrap();
+    records.execute("UPDATE revision SET latest = 1", []).unwrap();
+    assert!(!store.write(1, vec![(b"a".into(), None)]).await.unwrap(), "the writer must read again");
+    assert_eq!(store.get(vec![b"a".into()]).await.unwrap(), [Some(b"landed".into())]);
+    assert!(store.write(1, Vec::new()).await.unwrap());
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
@@ -17,23 +18,24 @@ const FORMAT: u32 = 2;
 pub const JOURNAL: &str = "journal.db";
 pub const RECORDS: &str = "records.db";
 
-/// A new folder starts as format 1, and is upgraded like any other.
-const SCHEMAS: [(&str, &str); 2] = [
+const SCHEMAS: [(&str, &str); 3] = [
     (JOURNAL, "CREATE TABLE IF NOT EXISTS batches (id INTEGER PRIMARY KEY, batch BLOB NOT NULL) STRICT"),
     (
         RECORDS,
         "CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT, WITHOUT ROWID;
          CREATE TABLE IF NOT EXISTS revision AS SELECT 0 AS latest",
     ),
+    (RECORDS, LOG_SCHEMA),
 ];
 
-const TO_FORMAT_2: &str =
+/// What format 2 adds to the records.
+const LOG_SCHEMA: &str =
     "CREATE TABLE IF NOT EXISTS recent (revision INTEGER PRIMARY KEY, changes BLOB NOT NULL) STRICT";
 
 pub struct Folder {
     pub path: PathBuf,
     access: Access,
-    format: u32,
+    format: AtomicU32,
     marker: File,
 }
 
@@ -75,27 +77,34 @@ impl Folder {
                 private_file().append(true).create(true).open(path.join(name)).map_err(io)?;
                 Connection::open(path.join(name))?.execute_batch(&format!("PRAGMA journal_mode = WAL; {schema}"))?;
             }
-            mark(&marker, 1).map_err(io)?;
+            mark(&marker).map_err(io)?;
             #[cfg(unix)]
             for folder in [path, &path.join("..")] {
                 // A parent that cannot be read was not written by us either.
                 let _ = File::open(folder).map(|folder| folder.sync_all());
             }
-            1
+            FORMAT
         } else {
             text.trim().strip_prefix(MARKER_TEXT).and_then(|n| n.parse().ok()).ok_or_else(not_a_store)?
         };
         if format > FORMAT {
             return Err(Error::Newer(format));
         }
-        Ok(Self { path: path.into(), access, format, marker })
+        Ok(Self { path: path.into(), access, format: format.into(), marker })
     }
 
-    /// The marker comes last, so an upgrade that is cut short is done again.
+    pub fn check_schema(&self, records: &Connection) -> Result<()> {
+        let whole = self.format.load(Relaxed) < FORMAT || records.table_exists(None, "recent")?;
+        whole.then_some(()).ok_or_else(|| Error::Damaged(format!("{RECORDS} has lost its log")))
+    }
+
+    /// Comes before a write, when the folder is known not to be refused. The marker is last, so an upgrade
+    /// that is cut short is done again.
     pub fn upgrade(&self, records: &Connection) -> Result<()> {
-        if self.format < FORMAT && self.access != Access::Read {
-            records.execute_batch(TO_FORMAT_2)?;
-            mark(&self.marker, FORMAT).map_err(Error::failed)?;
+        if self.format.load(Relaxed) < FORMAT {
+            records.execute_batch(LOG_SCHEMA)?;
+            mark(&self.marker).map_err(Error::failed)?;
+            self.format.store(FORMAT, Relaxed);
         }
         Ok(())
     }
@@ -117,9 +126,9 @@ impl Folder {
 }
 
 /// One write, so that the marker is never half there.
-fn mark(mut marker: &File, format: u32) -> io::Result<()> {
+fn mark(mut marker: &File) -> io::Result<()> {
     marker.rewind()?;
-    marker.write_all(format!("{MARKER_TEXT}{format}\n").as_bytes())?;
+    marker.write_all(format!("{MARKER_TEXT}{FORMAT}\n").as_bytes())?;
     marker.sync_all()
 }
 

@@ -37,7 +37,7 @@ pub struct Sqlite {
     records: Arc<Records>,
     /// The folder's lock keeps other processes out, so leases need not be stored.
     leases: Mutex<Leases>,
-    folder: Folder,
+    folder: Arc<Folder>,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -65,8 +65,8 @@ impl Sqlite {
         // They wait for the disk behind the records' checkpoints too, whose pages are scattered. The cache
         // lets a large write store each of its pages once.
         writer.execute_batch("PRAGMA wal_autocheckpoint = 64; PRAGMA cache_size = -32768")?;
-        let records = Arc::new(Records::recover(&reader)?);
-        folder.upgrade(&writer)?;
+        folder.check_schema(&reader)?;
+        let records = Arc::new(Records::open(&reader)?);
 
         let mut leases = Leases::default();
         let mut from = 0;
@@ -81,7 +81,7 @@ impl Sqlite {
             writer: Worker::start("records-write", writer)?,
             records,
             leases: Mutex::new(leases),
-            folder,
+            folder: folder.into(),
         })
     }
 }
@@ -141,7 +141,7 @@ impl Store for Sqlite {
     }
 
     async fn revision(&self) -> Result<u64> {
-        self.writer.run(revision).await
+        self.writer.run(|db| revision(db)).await
     }
 
     async fn get(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
@@ -155,8 +155,16 @@ impl Store for Sqlite {
     }
 
     async fn write(&self, revision: u64, changes: Vec<Change>) -> Result<bool> {
+        let (records, folder) = (self.records.clone(), self.folder.clone());
+        self.writer.run(move |db| folder.upgrade(db).and_then(|()| records.write(db, revision, &changes))).await
+    }
+
+    async fn catch_up(&self) -> Result<bool> {
+        if self.records.is_filed() {
+            return Ok(false);
+        }
         let records = self.records.clone();
-        self.writer.run(move |db| records.write(db, revision, &changes)).await
+        self.writer.run(move |db| records.file(db)).await.map(|()| true)
     }
 
     async fn export(&self, to: mpsc::Sender<Exported>) -> Result<()> {
@@ -164,7 +172,7 @@ impl Store for Sqlite {
         let begin = |sql: &'static str| move |db: &mut Connection| Ok(db.execute_batch(sql)?);
         loop {
             self.reader.run(begin("BEGIN")).await?;
-            let seen = self.reader.run(revision).await?;
+            let seen = self.reader.run(|db| revision(db)).await?;
             self.journal.run(begin("BEGIN; SELECT min(id) FROM batches WHERE id < 0 GROUP BY id")).await?;
             if seen == self.revision().await? {
                 break;

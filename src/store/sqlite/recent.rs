@@ -1,7 +1,7 @@
 //! The changes to the records that are in the log and in memory, and not yet in their sorted places.
 //!
 //! One match changes six records, on six pages. Many matches' changes share pages, so they gather in a
-//! young generation while the old one is filed, a share with each write.
+//! young generation while the old one is filed, a share at a step: with each write, and when none comes.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -10,12 +10,11 @@ use std::ops::Range;
 use itertools::{EitherOrBoth, Itertools};
 use smallvec::SmallVec;
 
-use crate::store::{Change, Key};
+use crate::store::{Change, Key, Result, format};
 
 /// A generation ends with either of these. They bound the memory, and what a start must read.
-const GENERATION_WRITES: u64 = 500;
+const GENERATION_STEPS: usize = 500;
 const GENERATION_BYTES: usize = 16 << 20;
-/// A quiet store files everything with its next write.
 const LEAST_SHARE: usize = 64;
 
 /// A key with its value, or with `None` if it has been deleted.
@@ -29,14 +28,31 @@ type Generation = BTreeMap<InlineKey, Option<Box<[u8]>>>;
 pub struct Recent {
     old: Generation,
     young: Generation,
-    young_writes: u64,
-    young_bytes: usize,
+    /// The last write, and the last one of the old generation.
+    pub revision: u64,
+    old_through: u64,
+    /// What the young generation has used of its allowance.
+    steps: usize,
+    bytes: usize,
 }
 
 impl Recent {
-    /// For the log as a start finds it, in order.
-    pub fn recover(&mut self, changes: &[Change]) {
-        self.old.extend(changes.iter().map(owned));
+    /// The whole log becomes the old generation. What it has beyond one generation's allowance counts
+    /// against the young one, or each restart would let the log grow further.
+    pub fn recover(revision: u64, log: impl Iterator<Item = Result<Vec<u8>>>) -> Result<Self> {
+        let (mut old, mut writes, mut bytes) = (Generation::new(), 0_usize, 0);
+        for logged in log {
+            let logged = logged?;
+            old.extend(format::decode::<Vec<Change>>(&logged)?.iter().map(owned));
+            (writes, bytes) = (writes + 1, bytes + logged.len());
+        }
+        let (steps, bytes) = (writes.saturating_sub(GENERATION_STEPS), bytes.saturating_sub(GENERATION_BYTES));
+        Ok(Self { old, young: Generation::new(), revision, old_through: revision, steps, bytes })
+    }
+
+    /// The young generation has changes only while the old one has.
+    pub fn is_empty(&self) -> bool {
+        self.old.is_empty()
     }
 
     /// `None` if the table has the last word.
@@ -57,37 +73,36 @@ impl Recent {
         self.old.iter().map(borrowed)
     }
 
-    /// What a write of this size must file, for the old generation to be gone when the young one is full.
+    /// What a step that logs this much must file, for the old generation to be gone when the young one is full.
     pub fn share(&self, bytes: usize) -> impl Iterator<Item = Latest<'_>> {
         let (first, last) = self.ends(bytes);
         self.old.iter().take(first).chain(self.old.iter().rev().take(last)).map(borrowed)
     }
 
-    /// If that share is the last, how many of the log's latest writes are still needed.
-    pub fn still_needed(&self, bytes: usize) -> Option<u64> {
+    /// If that share is the last, the revision through which the log is no longer needed.
+    pub fn filed_through(&self, bytes: usize) -> Option<u64> {
         let (first, last) = self.ends(bytes);
-        (first + last == self.old.len()).then_some(self.young_writes)
+        (first + last == self.old.len()).then_some(self.old_through)
     }
 
-    /// Follows a write that has committed, with its share.
-    pub fn advance(&mut self, changes: &[Change], bytes: usize) {
+    /// Follows a step that has committed, with its share.
+    pub fn advance(&mut self, revision: u64, changes: &[Change], bytes: usize) {
         let (first, last) = self.ends(bytes);
         (0..first).for_each(|_| drop(self.old.pop_first()));
         (0..last).for_each(|_| drop(self.old.pop_last()));
         self.young.extend(changes.iter().map(owned));
-        self.young_writes += 1;
-        self.young_bytes += bytes;
+        (self.revision, self.steps, self.bytes) = (revision, self.steps + 1, self.bytes + bytes);
         if self.old.is_empty() {
-            *self = Self { old: std::mem::take(&mut self.young), ..Self::default() };
+            *self = Self { old: std::mem::take(&mut self.young), revision, old_through: revision, ..Self::default() };
         }
     }
 
     /// A share comes from both ends, because the most scattered keys, the histories, all sort first.
     fn ends(&self, bytes: usize) -> (usize, usize) {
         let all = self.old.len();
-        let by_writes = all.div_ceil((GENERATION_WRITES - self.young_writes) as usize);
-        let by_bytes = all.saturating_mul(bytes).div_ceil(GENERATION_BYTES.saturating_sub(self.young_bytes).max(1));
-        let share = by_writes.max(by_bytes).max(LEAST_SHARE).min(all);
+        let by_steps = all.div_ceil(GENERATION_STEPS.saturating_sub(self.steps).max(1));
+        let by_bytes = all.saturating_mul(bytes).div_ceil(GENERATION_BYTES.saturating_sub(self.bytes).max(1));
+        let share = by_steps.max(by_bytes).max(LEAST_SHARE).min(all);
         (share / 2, share - share / 2)
     }
 }

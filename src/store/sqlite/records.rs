@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::{EitherOrBoth, Itertools};
 use parking_lot::RwLock;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior::Immediate};
 
 use super::recent::{Latest, Recent};
 use crate::store::{Change, Key, Result, format};
@@ -15,21 +15,27 @@ type Record = (Key, Vec<u8>);
 /// the table only where the reader's `Recent` has the last word.
 pub struct Records(RwLock<Recent>);
 
-pub fn revision(db: &mut Connection) -> Result<u64> {
+pub fn revision(db: &Connection) -> Result<u64> {
     Ok(db.prepare_cached("SELECT latest FROM revision")?.query_row([], |row| row.get(0))?)
 }
 
+fn recover(db: &Connection) -> Result<Recent> {
+    // Format 1 has no log.
+    if !db.table_exists(None, "recent")? {
+        return Recent::recover(revision(db)?, std::iter::empty());
+    }
+    let mut select = db.prepare("SELECT changes FROM recent ORDER BY revision")?;
+    Recent::recover(revision(db)?, select.query_map([], |row| row.get(0))?.map(|logged| Ok(logged?)))
+}
+
 impl Records {
-    pub fn recover(db: &Connection) -> Result<Self> {
-        let mut recent = Recent::default();
-        // A copy may read a folder of format 1, which has no log.
-        if db.table_exists(None, "recent")? {
-            let mut select = db.prepare("SELECT changes FROM recent ORDER BY revision")?;
-            for logged in select.query_map([], |row| row.get::<_, Vec<u8>>(0))? {
-                recent.recover(&format::decode::<Vec<Change>>(&logged?)?);
-            }
-        }
-        Ok(Self(recent.into()))
+    pub fn open(db: &Connection) -> Result<Self> {
+        Ok(Self(recover(db)?.into()))
+    }
+
+    pub fn is_filed(&self) -> bool {
+        // A caller on a player's thread must not wait, and asks again soon.
+        self.0.try_read().is_some_and(|recent| recent.is_empty())
     }
 
     pub fn get(&self, db: &Connection, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
@@ -58,34 +64,52 @@ impl Records {
         })?)
     }
 
-    /// There is one writer.
+    /// This and `file` are for the one writer.
     pub fn write(&self, db: &mut Connection, revision: u64, changes: &[Change]) -> Result<bool> {
         let all = db.transaction_with_behavior(Immediate)?;
-        if all.prepare_cached("UPDATE revision SET latest = latest + 1 WHERE latest = ?")?.execute([revision])? == 0 {
+        if self::revision(&all)? != revision {
             return Ok(false);
         }
-        let (logged, recent) = (format::encode(&changes), self.0.read());
+        // A commit that was reported to fail took effect, so the caller may have read what it replaced.
+        if self.0.read().revision != revision {
+            *self.0.write() = recover(&all)?;
+            return Ok(false);
+        }
+        let logged = format::encode(&changes);
+        all.prepare_cached("UPDATE revision SET latest = ?")?.execute([revision + 1])?;
+        all.prepare_cached("INSERT INTO recent VALUES (?, ?)")?.execute((revision + 1, &logged))?;
+        self.commit_with_share(all, logged.len())?;
+        self.0.write().advance(revision + 1, changes, logged.len());
+        Ok(true)
+    }
+
+    pub fn file(&self, db: &mut Connection) -> Result<()> {
+        self.commit_with_share(db.transaction_with_behavior(Immediate)?, 0)?;
+        let recent = &mut *self.0.write();
+        recent.advance(recent.revision, &[], 0);
+        Ok(())
+    }
+
+    fn commit_with_share(&self, all: Transaction<'_>, logged_bytes: usize) -> Result<()> {
+        let recent = self.0.read();
         let mut set = all.prepare_cached("REPLACE INTO records VALUES (?, ?)")?;
         let mut delete = all.prepare_cached("DELETE FROM records WHERE key = ?")?;
-        for (key, value) in recent.share(logged.len()) {
+        for (key, value) in recent.share(logged_bytes) {
             match value {
                 Some(value) => set.execute([key, value])?,
                 None => delete.execute([key])?,
             };
         }
-        if let Some(writes) = recent.still_needed(logged.len()) {
-            all.prepare_cached("DELETE FROM recent WHERE revision <= ?")?.execute([revision - writes])?;
+        if let Some(revision) = recent.filed_through(logged_bytes) {
+            all.prepare_cached("DELETE FROM recent WHERE revision <= ?")?.execute([revision])?;
         }
-        all.prepare_cached("INSERT INTO recent VALUES (?, ?)")?.execute((revision + 1, &logged))?;
         drop((set, delete, recent));
-        all.commit()?;
-        self.0.write().advance(changes, logged.len());
-        Ok(true)
+        Ok(all.commit()?)
     }
 
     /// Gives everything to `take`, a piece at a time, as of the transaction that `db` has open.
     pub fn export(db: &Connection, mut take: impl FnMut(Vec<Record>) -> Result<()>) -> Result<()> {
-        let recent = Self::recover(db)?.0.into_inner();
+        let recent = recover(db)?;
         let mut select = db.prepare("SELECT * FROM records ORDER BY key")?;
         select.query_map([], |row| Record::try_from(row))?.process_results(|rows| {
             let all = rows.filter(|(key, _)| recent.get(key).is_none()).chain(recent.recovered().filter_map(record));
