@@ -249,3 +249,23 @@ fn the_benchmark_runs_through_every_door() {
         assert!(report["rounds"].as_u64() > Some(0) && report["latency_ms"]["p99"].as_f64() > Some(0.0));
     }
 }
+
+#[tokio::test]
+async fn a_benchmark_that_is_stopped_leaves_nothing_and_one_that_is_limited_says_what_to_do() {
+    for name in ["TERM", "INT"] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut bench = Command::new(BINARY);
+        bench.args(["bench", "--players", "2", "--duration", "1m"]).env("TMPDIR", folder.path()).stderr(Stdio::piped());
+        let bench = bench.spawn().unwrap();
+        let marker =
+            || std::fs::File::open(folder.path().read_dir().ok()?.next()?.ok()?.path().join("store/FORMAT")).ok();
+        let marker = eventually("its server has a store", async || marker()).await;
+        signal(bench.id(), name);
+        assert_eq!(String::from_utf8(bench.wait_with_output().unwrap().stderr).unwrap(), "rps: interrupted\n");
+        marker.try_lock().expect("no server holds the store");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+    let server = Server::start(&[]);
+    let said = complaint(&["bench", "--server", server.address(), "--players", "4000"]);
+    assert!(said.contains("new guests per address") && said.contains("--no-rate-limits"), "{said}");
+}

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdrhistogram::Histogram;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -19,8 +19,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{Instant, sleep};
+use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::Endpoint;
+use tonic_types::StatusExt;
 use tower::{Layer, ServiceExt};
 
 use super::{Client, connect, endpoint, explain};
@@ -39,7 +41,7 @@ const WARM_UP: Duration = Duration::from_millis(500);
 pub async fn bench(mut options: Options) -> Result<Report> {
     options.check()?;
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let folder = tempfile::tempdir()?;
+    let (interrupted, folder) = (interruption()?, tempfile::tempdir()?);
     let server = options.server.is_none().then(|| start_server(&mut options, folder.path())).transpose()?;
     let endpoint = endpoint(options.server.as_deref().unwrap_or_default(), options.ca_cert.as_deref())?;
     ensure!(options.via != Via::Web || endpoint.uri().scheme_str() == Some("http"), "--via web does not speak TLS");
@@ -51,9 +53,28 @@ pub async fn bench(mut options: Options) -> Result<Report> {
     let run = Run { options: Rc::new(options), counts, progress, tasks: JoinSet::new() };
     let players = LocalSet::new();
     tokio::select! {
-        report = players.run_until(run.measure(&endpoint, server.as_ref())) => report,
-        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        report = players.run_until(run.measure(&endpoint, server.as_ref())) => report.context("the benchmark stopped"),
+        () = interrupted => bail!("interrupted"),
     }
+}
+
+/// Dying of a signal would leave the benchmark's own server running.
+#[cfg(unix)]
+fn interruption() -> Result<impl Future<Output = ()>> {
+    use std::io::IsTerminal;
+    use tokio::signal::unix::{SignalKind, signal};
+    // Under `nohup` there is no terminal, and a hang-up must stay ignored.
+    let hang_up = std::io::stderr().is_terminal().then(SignalKind::hangup);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hang_up);
+    let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
+    Ok(async move {
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    })
+}
+
+#[cfg(not(unix))]
+fn interruption() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 fn start_server(options: &mut Options, folder: &Path) -> Result<OwnServer> {
@@ -77,7 +98,8 @@ fn start_server(options: &mut Options, folder: &Path) -> Result<OwnServer> {
     }
     let log = folder.join("log");
     let server = OwnServer::start(command.stderr(std::fs::File::create(&log)?));
-    let server = server.with_context(|| std::fs::read_to_string(log).unwrap_or_default().trim().to_owned())?;
+    let said = || std::fs::read_to_string(log).unwrap_or_default().trim().trim_start_matches("rps: ").to_owned();
+    let server = server.with_context(said)?;
     options.server = Some(format!("{}://{}", if options.tls { "https" } else { "http" }, server.address));
     Ok(server)
 }
@@ -94,6 +116,8 @@ impl Run {
         let (go, started) = watch::channel(false);
         self.seat_everyone(endpoint, &started).await?;
         go.send_replace(true);
+        self.progress.set_position(0);
+        self.progress.set_message("warming up");
         self.watch_for(WARM_UP).await?;
 
         let counts = self.counts.clone();
@@ -159,7 +183,7 @@ impl Run {
             self.tasks.spawn_local(async move {
                 let token = match jwt {
                     Some(jwt) => jwt,
-                    None => Box::pin(client.new_guest("")).await.map_err(explain)?.token,
+                    None => Box::pin(client.new_guest("")).await.map_err(explain_sign_in)?.token,
                 };
                 Player { options, counts, timers, client: client.with_token(&token)?, role, announce, go }
                     .run(permit)
@@ -180,6 +204,13 @@ impl Run {
             () = sleep(time) => Ok(()),
             Some(stopped) = self.tasks.join_next() => stopped?,
         }
+    }
+}
+
+fn explain_sign_in(status: Status) -> anyhow::Error {
+    match status.get_details_retry_info() {
+        Some(_) => anyhow!("{}. Start the server with --no-rate-limits", explain(status)),
+        None => explain(status),
     }
 }
 

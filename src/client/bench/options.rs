@@ -13,7 +13,7 @@ pub struct Options {
     /// Load this server of yours, started with --no-rate-limits [default: one that the benchmark starts]
     #[arg(long, value_name = "URL")]
     pub server: Option<String>,
-    /// How many play at once
+    /// How many play at once: an even number, unless they play the computer
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub players: u32,
     /// How many of them share a connection
@@ -31,7 +31,7 @@ pub struct Options {
     /// Rounds that a player must win; rated matches are always first to 3
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub first_to: u32,
-    /// Commit to each move, then reveal it
+    /// Commit to each move, then reveal it; for quick matches and invitations
     #[arg(long)]
     pub commit_reveal: bool,
     /// Think this long before each move, such as 2s-10s, and count latency from when the move was due
@@ -46,7 +46,7 @@ pub struct Options {
     /// Trust this PEM certificate instead of the system's
     #[arg(long, value_name = "FILE", requires = "server")]
     pub ca_cert: Option<PathBuf>,
-    /// Give the benchmark's own server a certificate
+    /// Give the benchmark's own server a certificate. For your own, name it with https://
     #[arg(long, conflicts_with = "server")]
     pub tls: bool,
     /// The store of the benchmark's own server [default: a temporary folder]
@@ -64,7 +64,7 @@ pub enum Via {
     Play,
     /// Join, and SubmitMove for each move
     Unary,
-    /// The same over gRPC-Web on HTTP/1.1, with two connections a player
+    /// The same over gRPC-Web on HTTP/1.1, with two connections a player and no TLS
     Web,
 }
 

@@ -11,6 +11,7 @@ use super::player::Counts;
 #[derive(Serialize)]
 pub struct Report {
     players: u32,
+    spectators: u32,
     via: Via,
     opponent: Opponent,
     seconds: f64,
@@ -57,9 +58,10 @@ impl Report {
             resident_mib,
         });
         let (seconds, latency_ms) = (time.as_secs_f64(), Latency { p50, p90, p99, p999, max });
-        let Options { players, via, opponent, .. } = *options;
+        let Options { players, spectators, via, opponent, .. } = *options;
         Self {
             players,
+            spectators,
             via,
             opponent,
             seconds,
@@ -84,7 +86,7 @@ impl fmt::Display for Report {
             latency_ms: Latency { p50, p90, p99, p999, max },
             ..
         } = self;
-        writeln!(f, "{players} players for {seconds:.1} s: {rounds} rounds and {matches} matches, all checked")?;
+        writeln!(f, "{players} players for {seconds:.1} s: {rounds} rounds and {matches} matches ended, all checked")?;
         writeln!(f, "rate     {rounds_per_second:.0} rounds/s")?;
         write!(f, "latency  p50 {p50:.2} ms, p90 {p90:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2}")?;
         let Some(Cost { cpu_us_per_round, cores, resident_mib }) = &self.server else { return Ok(()) };

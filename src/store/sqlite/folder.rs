@@ -105,6 +105,7 @@ impl Folder {
             records.execute_batch(LOG_SCHEMA)?;
             mark(&self.marker).map_err(Error::failed)?;
             self.format.store(FORMAT, Relaxed);
+            tracing::info!(format = FORMAT, "upgraded the store; earlier versions of rps cannot open it");
         }
         Ok(())
     }
