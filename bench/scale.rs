@@ -206,7 +206,8 @@ async fn restart() -> Result<()> {
         anyhow::Ok(id)
     };
     let ids: Vec<_> = stream::iter(0..100_000).map(one_match).buffer_unordered(400).try_collect().await?;
-    tokio::time::sleep(Duration::from_secs(5)).await;
+    // Until then the server is still filing its guests.
+    tokio::time::sleep(Duration::from_secs(30)).await;
     let idle = cost(&server, 10, tokio::time::sleep(Duration::from_secs(10)).map(Ok)).await?;
     drop(server);
     let start = Instant::now();
@@ -323,6 +324,7 @@ async fn reads(count: usize) -> Result<()> {
         store.append(lease, position, Batch::with_capacity(0).finish(Duration::ZERO), 0..0).await?;
         Records::new(store.clone()).settle(0, &entries).await?;
     }
+    while store.catch_up().await? {}
     store.release(lease, false).await?;
     drop(store);
     let bytes = folder.path().join("records.db").metadata()?.len() as usize / count;

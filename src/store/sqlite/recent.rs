@@ -15,7 +15,7 @@ use crate::store::{Change, Key, Result, format};
 /// A generation ends with either of these. They bound the memory, and what a start must read.
 const GENERATION_STEPS: usize = 500;
 const GENERATION_BYTES: usize = 16 << 20;
-const LEAST_SHARE: usize = 64;
+const LEAST_SHARE: usize = 32;
 
 /// A key with its value, or with `None` if it has been deleted.
 pub type Latest<'a> = (&'a [u8], Option<&'a [u8]>);
@@ -26,7 +26,9 @@ type Generation = BTreeMap<InlineKey, Option<Box<[u8]>>>;
 
 #[derive(Default)]
 pub struct Recent {
-    old: Generation,
+    /// Its lower and upper half, filed side by side: the most scattered keys, the histories, all sort first.
+    /// Each is filed upwards, which leaves SQLite's pages full.
+    old: [Generation; 2],
     young: Generation,
     /// The last write, and the last one of the old generation.
     pub revision: u64,
@@ -47,64 +49,70 @@ impl Recent {
             (writes, bytes) = (writes + 1, bytes + logged.len());
         }
         let (steps, bytes) = (writes.saturating_sub(GENERATION_STEPS), bytes.saturating_sub(GENERATION_BYTES));
-        Ok(Self { old, young: Generation::new(), revision, old_through: revision, steps, bytes })
+        Ok(Self { old: halve(old), young: Generation::new(), revision, old_through: revision, steps, bytes })
     }
 
     /// The young generation has changes only while the old one has.
     pub fn is_empty(&self) -> bool {
-        self.old.is_empty()
+        self.old.iter().all(Generation::is_empty)
     }
 
     /// `None` if the table has the last word.
     pub fn get(&self, key: &[u8]) -> Option<Option<&[u8]>> {
-        self.young.get(key).or_else(|| self.old.get(key)).map(Option::as_deref)
+        [&self.young].into_iter().chain(&self.old).find_map(|changes| changes.get(key)).map(Option::as_deref)
     }
 
     /// Last first.
     pub fn scan_back<'a>(&'a self, keys: &'a Range<Key>) -> impl Iterator<Item = Latest<'a>> {
-        let [young, old] = [&self.young, &self.old].map(|generation| {
+        let [young, lower, upper] = [&self.young, &self.old[0], &self.old[1]].map(|generation| {
             let before = (Unbounded, Excluded(&keys.end[..]));
             generation.range::<[u8], _>(before).rev().map(borrowed).take_while(|(key, _)| **key >= *keys.start)
         });
-        young.merge_join_by(old, |young, old| old.0.cmp(young.0)).map(EitherOrBoth::into_left)
+        young.merge_join_by(upper.chain(lower), |young, old| old.0.cmp(young.0)).map(EitherOrBoth::into_left)
     }
 
     pub fn recovered(&self) -> impl Iterator<Item = Latest<'_>> {
-        self.old.iter().map(borrowed)
+        self.old.iter().flatten().map(borrowed)
     }
 
     /// What a step that logs this much must file, for the old generation to be gone when the young one is full.
     pub fn share(&self, bytes: usize) -> impl Iterator<Item = Latest<'_>> {
-        let (first, last) = self.ends(bytes);
-        self.old.iter().take(first).chain(self.old.iter().rev().take(last)).map(borrowed)
+        let share = self.share_of_a_half(bytes);
+        self.old.iter().flat_map(move |half| half.iter().take(share)).map(borrowed)
     }
 
     /// If that share is the last, the revision through which the log is no longer needed.
     pub fn filed_through(&self, bytes: usize) -> Option<u64> {
-        let (first, last) = self.ends(bytes);
-        (first + last == self.old.len()).then_some(self.old_through)
+        let share = self.share_of_a_half(bytes);
+        self.old.iter().all(|half| half.len() <= share).then_some(self.old_through)
     }
 
     /// Follows a step that has committed, with its share.
     pub fn advance(&mut self, revision: u64, changes: &[Change], bytes: usize) {
-        let (first, last) = self.ends(bytes);
-        (0..first).for_each(|_| drop(self.old.pop_first()));
-        (0..last).for_each(|_| drop(self.old.pop_last()));
+        let share = self.share_of_a_half(bytes);
+        for half in &mut self.old {
+            (0..share).for_each(|_| drop(half.pop_first()));
+        }
         self.young.extend(changes.iter().map(owned));
         (self.revision, self.steps, self.bytes) = (revision, self.steps + 1, self.bytes + bytes);
-        if self.old.is_empty() {
-            *self = Self { old: std::mem::take(&mut self.young), revision, old_through: revision, ..Self::default() };
+        if self.is_empty() {
+            let old = halve(std::mem::take(&mut self.young));
+            *self = Self { old, revision, old_through: revision, ..Self::default() };
         }
     }
 
-    /// A share comes from both ends, because the most scattered keys, the histories, all sort first.
-    fn ends(&self, bytes: usize) -> (usize, usize) {
-        let all = self.old.len();
+    fn share_of_a_half(&self, bytes: usize) -> usize {
+        let all = self.old[0].len().max(self.old[1].len());
         let by_steps = all.div_ceil(GENERATION_STEPS.saturating_sub(self.steps).max(1));
         let by_bytes = all.saturating_mul(bytes).div_ceil(GENERATION_BYTES.saturating_sub(self.bytes).max(1));
-        let share = by_steps.max(by_bytes).max(LEAST_SHARE).min(all);
-        (share / 2, share - share / 2)
+        by_steps.max(by_bytes).max(LEAST_SHARE).min(all)
     }
+}
+
+fn halve(mut lower: Generation) -> [Generation; 2] {
+    let middle = lower.keys().nth(lower.len() / 2).cloned();
+    let upper = middle.map(|middle| lower.split_off(&middle)).unwrap_or_default();
+    [lower, upper]
 }
 
 fn owned((key, value): &Change) -> (InlineKey, Option<Box<[u8]>>) {
